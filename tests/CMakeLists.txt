@@ -1,0 +1,13 @@
+find_package(GTest REQUIRED)
+
+# One program per layer, built from tests/LAYER/*.cpp.
+foreach(layer wire policy certs broker proxy)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS "${layer}/*.cpp")
+  if(sources)
+    add_executable(${layer}_tests ${sources})
+    # Test tables gain nothing from optimisation and compile three times faster without it.
+    target_compile_options(${layer}_tests PRIVATE -O0 -U_FORTIFY_SOURCE)
+    target_link_libraries(${layer}_tests PRIVATE egressd_${layer} GTest::gmock GTest::gtest_main)
+    add_test(NAME ${layer} COMMAND ${layer}_tests --gtest_brief=1)
+  endif()
+endforeach()
