@@ -1,0 +1,49 @@
+// A subcommand as plain data. Only cli/command_line.cpp knows the library that parses arguments.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <stdexcept>
+#include <string>
+#include <variant>
+#include <vector>
+
+namespace egressd {
+
+inline constexpr int usage_exit_status = 64;
+
+// Thrown by a command whose arguments make no sense. It exits with usage_exit_status; any other
+// exception is printed as "egressd: WHAT" and exits with the command's failure_status.
+class UsageError : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+struct Argument {
+  std::string names;       // "-c,--config" for an option, "FILE" for a required positional
+  std::string value_name;  // "FILE"; empty for a flag or a positional
+  std::string help;
+  // A flag, a value given at most once, or a repeatable value. Command::run keeps it alive.
+  std::variant<bool*, std::optional<std::string>*, std::vector<std::string>*> target;
+};
+
+struct Command {
+  std::string name;
+  std::string summary;
+  std::string example;
+  std::vector<Argument> arguments;
+  std::function<int()> run;  // returns the exit status
+  int failure_status = 1;
+};
+
+Command serve_command();
+Command check_command();
+Command test_command();
+Command explain_command();
+Command ca_command();
+Command env_command();
+
+// Runs the command that the arguments name, and returns the exit status.
+int run_command_line(const std::vector<Command>& commands, int argc, const char* const* argv);
+
+}  // namespace egressd

@@ -1,0 +1,33 @@
+// The options by which commands name their configuration. No file is read unless it is named.
+//
+//   auto options = std::make_shared<PolicyOptions>();
+//   return {.name = "serve", ..., .arguments = {config_argument(*options),
+//   allow_argument(*options)},
+//           .run = [options] { const auto configuration = load_or_report(*options); ... }};
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "cli/command.hpp"
+#include "proxy/configuration.hpp"
+
+namespace egressd {
+
+struct PolicyOptions {
+  std::optional<std::string> file;
+  std::vector<std::string> allow;
+};
+
+Argument config_argument(PolicyOptions& options);  // -c FILE
+Argument allow_argument(PolicyOptions& options);   // --allow RULE
+
+// Prints the errors on stderr and returns nothing when the configuration is bad. Throws UsageError
+// for a bad --allow.
+std::optional<Configuration> load_or_report(const PolicyOptions& options);
+
+// On stderr.
+void print_warnings(const Configuration& configuration);
+
+}  // namespace egressd

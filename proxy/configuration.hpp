@@ -1,0 +1,44 @@
+// Everything that one file and the command line say, checked as a whole. Loading reads that file
+// and nothing else: no secret, no certificate, no socket.
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <tl/expected.hpp>
+#include <vector>
+
+#include "broker/settings.hpp"
+#include "certs/settings.hpp"
+#include "policy/config/test_case.hpp"
+#include "proxy/settings.hpp"
+#include "wire/ip.hpp"
+
+namespace egressd {
+
+class Policy;
+
+struct Configuration {
+  std::shared_ptr<const Policy> policy;
+  bool describe = true;
+  std::string digest;  // 16 hexadecimal digits, of the file's text and the --allow flags
+  std::vector<CredentialSettings> credentials;
+  CaSettings ca;
+  ListenSettings listen;
+  Limits limits;
+  UpstreamSettings upstream;
+  LogSettings log;
+  std::vector<IpAddress> dns_answer;  // empty: the address that the query was sent to
+  std::vector<TestCase> tests;
+  std::vector<std::string> warnings;  // ready to print, each without a final newline
+  std::optional<std::filesystem::path> source;
+};
+
+// Without a file, every setting has its default. The flags' rules follow the file's. The error is
+// ready to print, without a final newline.
+tl::expected<Configuration, std::string> load_configuration(
+    const std::optional<std::filesystem::path>& file, std::span<const std::string> allow_flags);
+
+}  // namespace egressd
