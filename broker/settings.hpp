@@ -1,0 +1,49 @@
+// The [credential.NAME] tables as values. They say where a secret is and where it goes; reading
+// them reads no secret.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "policy/host.hpp"
+
+namespace egressd {
+
+class ConfigTable;
+
+struct EnvSource {
+  std::string variable;
+};
+
+struct FileSource {
+  std::filesystem::path path;
+};
+
+using CredentialSource = std::variant<EnvSource, FileSource>;
+
+// The one place in a request where the secret is written.
+struct CredentialPlace {
+  enum class Kind : std::uint8_t { bearer, header, basic, query };
+  Kind kind = Kind::bearer;
+  std::string name;  // the header's name, the Basic user, or the query key
+
+  bool operator==(const CredentialPlace&) const = default;
+};
+
+struct CredentialSettings {
+  std::string name;
+  std::vector<Host> hosts;
+  CredentialSource source;
+  CredentialPlace place;
+  std::optional<std::string> guest_env;  // the guest's variable that gets the stand-in
+
+  std::string stand_in() const { return "phantom_" + name; }
+};
+
+std::vector<CredentialSettings> read_credentials(ConfigTable& root);
+
+}  // namespace egressd
