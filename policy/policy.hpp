@@ -1,0 +1,99 @@
+// The gate. Nothing is allowed unless an allow rule matches and no deny rule does, and only the
+// gate can make the Permit that the later stages ask for. A Policy never changes, so threads share
+// it.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <tl/expected.hpp>
+#include <unordered_map>
+#include <utility>
+#include <vector>
+
+#include "policy/host.hpp"
+#include "policy/reason.hpp"
+#include "policy/rule.hpp"
+#include "policy/target.hpp"
+#include "wire/http_head.hpp"
+
+namespace egressd {
+
+// Proof that one request passed the gate. It points into its Policy, which must outlive it.
+class Permit {
+ public:
+  const AllowRule& rule() const { return *rule_; }
+  const Origin& origin() const { return origin_; }
+
+  // A declared length has been checked against this. A chunked body must be, as it streams.
+  std::uint64_t max_request_body() const { return max_request_body_; }
+  // body_not_allowed when the limit is 0, else request_too_large.
+  Reason oversize_reason() const;
+  Refusal oversize_refusal() const;
+
+ private:
+  friend class Policy;
+  Permit(const AllowRule& rule, Origin origin, std::uint64_t max_request_body)
+      : rule_(&rule), origin_(std::move(origin)), max_request_body_(max_request_body) {}
+
+  const AllowRule* rule_;
+  Origin origin_;
+  std::uint64_t max_request_body_;
+};
+
+// The rules that name one host, in the order of the file.
+struct HostRules {
+  std::vector<const AllowRule*> allow;
+  std::vector<const DenyRule*> deny;
+};
+
+class Policy {
+ public:
+  Policy() = default;  // refuses everything
+  Policy(std::vector<AllowRule> allow, std::vector<DenyRule> deny);
+  Policy(Policy&&) = default;
+  Policy& operator=(Policy&&) = default;
+  Policy(const Policy&) = delete;
+  Policy& operator=(const Policy&) = delete;
+  ~Policy() = default;
+
+  // For DNS and SNI: whether an allow rule names the host, on a scheme and port that no deny rule
+  // closes entirely. False for egressd.internal.
+  bool lists(const Host& host) const;
+
+  // Whether a CONNECT may be accepted. The requests inside still have to pass `decide`.
+  tl::expected<void, Refusal> admit_tunnel(const Host& host, std::uint16_t port) const;
+
+  // Every stage before the lookup. `target` is what locate() made of `head`.
+  tl::expected<Permit, Refusal> decide(const RequestHead& head, const Target& target) const;
+
+  std::span<const AllowRule> allow_rules() const { return allow_; }
+  std::span<const DenyRule> deny_rules() const { return deny_; }
+  // The ports of the allow rules, ascending, each once.
+  std::vector<std::uint16_t> ports() const;
+
+ private:
+  struct NameHash {
+    using is_transparent = void;
+    std::size_t operator()(std::string_view name) const {
+      return std::hash<std::string_view>{}(name);
+    }
+  };
+  using Index = std::unordered_map<std::string, HostRules, NameHash, std::equal_to<>>;
+
+  void build_index();
+  const HostRules& rules_for(const Host& host) const;
+
+  std::vector<AllowRule> allow_;
+  std::vector<DenyRule> deny_;
+  std::vector<std::string> stand_ins_;  // sorted
+  // Each entry is complete: an exact host's holds the wildcard rules that cover it too.
+  Index exact_;
+  Index wildcard_;
+  HostRules unlisted_;
+};
+
+}  // namespace egressd
