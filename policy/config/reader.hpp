@@ -64,7 +64,7 @@ class ConfigValue {
 
   // `message` names the cause and the fix; the file's own text in it goes through printable(). The
   // place is this value, or its table when it is absent. The line is shown with the message, so
-  // quote no value that could be a secret. Keys inside a faulty value are not reported as unknown.
+  // quote no value that could be a secret.
   void error(std::string_view message) const;
   void warn(std::string_view message) const;
 

@@ -1,0 +1,20 @@
+// Sizes and durations as people write them. What could mean two amounts does not parse.
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+namespace egressd {
+
+inline constexpr std::string_view size_forms =
+    R"(a number of bytes, or a size such as "512KiB", "10MiB" or "10 MB")";
+
+// "1024", "10 MB" (powers of 1000), "1.5MiB" (powers of 1024). Not "10M" or "1,024".
+std::optional<std::uint64_t> parse_size(std::string_view text);
+
+// "30" (seconds), "500ms", "1.5s", "10 min", "2h", "1d".
+std::optional<std::chrono::milliseconds> parse_duration(std::string_view text);
+
+}  // namespace egressd
