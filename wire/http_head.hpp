@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string_view>
 #include <vector>
 
@@ -46,6 +47,7 @@ class HeadStorage {
   ~HeadStorage() = default;
 
   std::string_view view() const { return {bytes_.data(), bytes_.size()}; }
+  std::span<char> bytes() { return bytes_; }
 
  private:
   std::vector<char> bytes_;
@@ -70,6 +72,11 @@ struct ResponseHead {
   // The Content-Length of a reply that has no body to go with it: to HEAD, or a 304.
   std::optional<std::uint64_t> described_length;
   bool keep_alive = true;
+  HeadStorage storage;
+};
+
+struct Trailers {
+  Fields fields;
   HeadStorage storage;
 };
 
