@@ -20,7 +20,7 @@ class UsageError : public std::runtime_error {
 };
 
 struct Argument {
-  std::string names;       // "-c,--config" for an option, "FILE" for a required positional
+  std::string names;       // "-c,--config" for an option, "FILE" or "[FILE]" for a positional
   std::string value_name;  // "FILE"; empty for a flag or a positional
   std::string help;
   // A flag, a value given at most once, or a repeatable value. Command::run keeps it alive.

@@ -27,6 +27,16 @@ Argument allow_argument(PolicyOptions& options);   // --allow RULE
 // for a bad --allow.
 std::optional<Configuration> load_or_report(const PolicyOptions& options);
 
+// For commands that take files as `FILE...`, or as -c FILE like the others.
+struct FileOptions {
+  std::vector<std::string> positional;
+  std::optional<std::string> named;
+
+  std::vector<Argument> arguments();
+  // Throws UsageError if there is none.
+  std::vector<std::string> files() const;
+};
+
 // On stderr.
 void print_warnings(const Configuration& configuration);
 

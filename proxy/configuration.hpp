@@ -7,6 +7,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <tl/expected.hpp>
 #include <vector>
 
@@ -40,5 +41,10 @@ struct Configuration {
 // ready to print, without a final newline.
 tl::expected<Configuration, std::string> load_configuration(
     const std::optional<std::filesystem::path>& file, std::span<const std::string> allow_flags);
+
+// The same for text that has been read already. `file` is never opened.
+tl::expected<Configuration, std::string> parse_configuration(
+    std::string_view text, const std::filesystem::path& file,
+    std::span<const std::string> allow_flags);
 
 }  // namespace egressd

@@ -69,6 +69,14 @@ Endpoint default_proxy_endpoint() {
   return {IpAddress::v4(loopback), 3128};
 }
 
+std::vector<Endpoint> ListenSettings::all() const {
+  std::vector<Endpoint> endpoints;
+  for (const auto* kind : {&proxy, &transparent, &dns, &metrics}) {
+    for (const Endpoint& endpoint : *kind) endpoints.push_back(endpoint);
+  }
+  return endpoints;
+}
+
 ListenSettings read_listen_settings(const ConfigTable& root) {
   const ConfigTable table = root["listen"].table();
   ListenSettings listen;

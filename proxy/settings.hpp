@@ -23,6 +23,8 @@ struct ListenSettings {
   std::vector<Endpoint> transparent;
   std::vector<Endpoint> dns;
   std::vector<Endpoint> metrics;
+
+  std::vector<Endpoint> all() const;
 };
 
 struct Limits {

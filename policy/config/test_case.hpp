@@ -1,31 +1,34 @@
-// A policy's [[test]] tables as plain values. Each holds the bytes that a guest would send.
+// A policy's [[test]] tables. A case passes only if everything that it states is so.
 #pragma once
 
-#include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "wire/ip.hpp"
+#include "policy/config/trial.hpp"
+#include "policy/reason.hpp"
 
 namespace egressd {
 
-// One request, and what the network would say about it.
-struct Trial {
-  std::string connect;                     // the head that opens its tunnel; empty without one
-  std::string bytes;                       // the request's head
-  std::optional<std::uint64_t> body_size;  // of a body whose head declares no length
-  std::vector<IpAddress> resolves_to;      // empty: a name's addresses go unjudged
-};
+class ConfigTable;
 
 struct TestCase {
   std::string location;  // "file:line"
   std::string title;     // safe for a terminal
   Trial trial;
   bool expects_allow = false;
-  std::optional<std::string> reason;
+  std::optional<Reason> reason;
   std::optional<std::string> rule;
   std::optional<std::string> credential;  // "": none is injected
+
+  bool is_met_by(const Judgement& judgement) const;
+  // Such as `deny, reason path_not_allowed, rule docs`.
+  std::string expectation() const;
 };
+
+// In the words of TestCase::expectation().
+std::string summarize(const Judgement& judgement);
+
+std::vector<TestCase> read_test_cases(const ConfigTable& root);
 
 }  // namespace egressd

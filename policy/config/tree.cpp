@@ -35,7 +35,7 @@ void copy_scalar(const toml::node& from, ConfigNode& node) {
   }
 }
 
-// NOLINTNEXTLINE(misc-no-recursion): screen_config_text() bounds the depth.
+// screen_config_text() has bounded the depth.
 ConfigNode copy_node(const toml::node& from, std::string_view key, TextPosition key_position) {
   ConfigNode node{.key = std::string(key),
                   .key_position = key_position,

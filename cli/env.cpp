@@ -1,0 +1,169 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <memory>
+
+#include "cli/command.hpp"
+#include "cli/policy_options.hpp"
+#include "policy/config/url.hpp"
+#include "wire/ascii.hpp"
+
+namespace egressd {
+namespace {
+
+struct EnvOptions {
+  PolicyOptions policy;
+  std::optional<std::string> proxy;
+  std::optional<std::string> ca_file;
+  std::optional<std::string> format;
+};
+
+struct Variable {
+  std::string name;
+  std::string value;  // free of control bytes
+};
+using Variables = std::vector<Variable>;
+
+std::string parse_proxy_option(std::string_view text) {
+  if (text.starts_with("http://")) text.remove_prefix(7);
+  const auto url = split_typed_url(text);
+  if (url && url->port && url->rest.size() <= 1 && text.starts_with(url->authority)) {
+    const auto host = Host::parse(url->host);
+    const std::uint64_t port = parse_decimal(*url->port).value_or(0);
+    if (host && port > 0 && port <= 65535) return fmt::format("{}:{}", host->url_text(), port);
+  }
+  throw UsageError("--proxy needs HOST:PORT, such as 10.0.2.1:3128");
+}
+
+// Absent when the configuration has no proxy listener.
+std::optional<std::string> proxy_authority(const EnvOptions& options,
+                                           const ListenSettings& listen) {
+  if (options.proxy) return parse_proxy_option(*options.proxy);
+  if (listen.proxy.empty()) return std::nullopt;
+  const Endpoint& first = listen.proxy.front();
+  if (first.address.is_unspecified() || first.port == 0) {
+    throw UsageError(fmt::format(
+        "a guest cannot dial the listener {}; give its real address with --proxy HOST:PORT",
+        first.text()));
+  }
+  return first.text();
+}
+
+void add_proxy_variables(Variables& variables, const std::string& authority) {
+  const auto add_in_both_cases = [&variables](const std::string& name, const std::string& value) {
+    variables.push_back({name, value});
+    variables.push_back({upper_case(name), value});
+  };
+  add_in_both_cases("http_proxy", "http://" + authority);
+  add_in_both_cases("https_proxy", "http://" + authority);
+  add_in_both_cases("no_proxy", "localhost,127.0.0.1,::1");
+}
+
+void add_trust_variables(Variables& variables, const std::string& path) {
+  const auto is_control = [](unsigned char c) { return c < 0x20 || c == 0x7f; };
+  if (path.empty() || std::ranges::any_of(path, is_control)) {
+    throw UsageError("--ca-file needs a path without control characters");
+  }
+  for (const char* name : {"SSL_CERT_FILE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO",
+                           "REQUESTS_CA_BUNDLE", "NODE_EXTRA_CA_CERTS"}) {
+    variables.push_back({name, path});
+  }
+}
+
+void add_stand_in(Variables& variables, const CredentialSettings& credential) {
+  if (!credential.guest_env) return;
+  if (std::ranges::find(variables, *credential.guest_env, &Variable::name) != variables.end()) {
+    throw std::runtime_error(fmt::format("{} is taken; give credential `{}` another guest_env",
+                                         *credential.guest_env, credential.name));
+  }
+  variables.push_back({*credential.guest_env, credential.stand_in()});
+}
+
+bool needs_quotes(std::string_view value) {
+  return !std::ranges::all_of(value, [](char c) {
+    return is_alphanumeric(c) || std::string_view("_-./:,@+[]").find(c) != std::string_view::npos;
+  });
+}
+
+std::string as_shell(const Variables& variables) {
+  std::string out;
+  for (const auto& [name, value] : variables) {
+    out += fmt::format("export {}='", name);
+    for (const char c : value) out += c == '\'' ? R"('\'')" : std::string(1, c);
+    out += "'\n";
+  }
+  return out;
+}
+
+// Readers of this format disagree about quoting, so a value that needs any is refused.
+std::string as_dotenv(const Variables& variables) {
+  std::string out;
+  for (const auto& [name, value] : variables) {
+    if (needs_quotes(value)) {
+      throw UsageError(fmt::format(
+          "dotenv cannot portably hold '{}'; give a plainer --ca-file, or use another --format",
+          printable(value)));
+    }
+    out += fmt::format("{}={}\n", name, value);
+  }
+  return out;
+}
+
+// append_json_string() would turn a path's UTF-8 into other characters.
+std::string as_json(const Variables& variables) {
+  std::string out;
+  for (const auto& [name, value] : variables) {
+    out += fmt::format("{}\n  \"{}\": \"", out.empty() ? '{' : ',', name);
+    for (const char c : value) {
+      if (c == '"' || c == '\\') out += '\\';
+      out += c;
+    }
+    out += '"';
+  }
+  return out + "\n}\n";
+}
+
+auto writer_for(std::string_view format) {
+  if (format == "sh") return &as_shell;
+  if (format == "dotenv") return &as_dotenv;
+  if (format == "json") return &as_json;
+  throw UsageError("--format must be sh, dotenv or json");
+}
+
+int print_environment(const EnvOptions& options) {
+  const auto write = writer_for(options.format.value_or("sh"));
+  const auto configuration = load_or_report(options.policy);
+  if (!configuration) return 1;
+  Variables variables;
+  if (const auto authority = proxy_authority(options, configuration->listen)) {
+    add_proxy_variables(variables, *authority);
+  }
+  add_trust_variables(
+      variables, options.ca_file
+                     ? *options.ca_file
+                     : std::filesystem::absolute(configuration->ca.files().certificate).native());
+  for (const CredentialSettings& one : configuration->credentials) add_stand_in(variables, one);
+  fmt::print("{}", write(variables));
+  return 0;
+}
+
+}  // namespace
+
+Command env_command() {
+  auto options = std::make_shared<EnvOptions>();
+  return {
+      .name = "env",
+      .summary = "Print the environment variables that a guest needs",
+      .example = R"sh(eval "$(egressd env -c egressd.toml)")sh",
+      .arguments =
+          {
+              config_argument(options->policy),
+              {"--proxy", "HOST:PORT", "The proxy as the guest reaches it", &options->proxy},
+              {"--ca-file", "PATH", "The CA's certificate as the guest sees it", &options->ca_file},
+              {"--format", "sh|dotenv|json", "The default is sh", &options->format},
+          },
+      .run = [options] { return print_environment(*options); }};
+}
+
+}  // namespace egressd

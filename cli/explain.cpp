@@ -1,0 +1,155 @@
+#include <fmt/core.h>
+
+#include <memory>
+#include <utility>
+
+#include "cli/command.hpp"
+#include "cli/policy_options.hpp"
+#include "policy/config/test_case.hpp"
+#include "policy/config/trial.hpp"
+#include "policy/config/units.hpp"
+#include "policy/describe.hpp"
+#include "policy/policy.hpp"
+#include "wire/ascii.hpp"
+
+namespace egressd {
+namespace {
+
+constexpr int refused_status = 1;
+constexpr int bad_configuration_status = 2;
+
+struct ExplainOptions {
+  PolicyOptions policy;
+  std::optional<std::string> method;
+  std::optional<std::string> url;
+  std::vector<std::string> headers;
+  std::optional<std::string> body_size;
+  std::vector<std::string> resolves_to;
+  bool json = false;
+};
+
+Trial trial_of(const ExplainOptions& options) {
+  const auto body_size = options.body_size ? parse_size(*options.body_size) : std::nullopt;
+  if (options.body_size && !body_size) {
+    throw UsageError(fmt::format("--body-size must be {}", size_forms));
+  }
+  auto trial = make_trial(*options.method, *options.url, options.headers, body_size);
+  if (!trial) throw UsageError(trial.error());
+  for (const std::string& text : options.resolves_to) {
+    const auto address = IpAddress::parse(text);
+    if (!address) {
+      throw UsageError(fmt::format("--resolves-to needs an IP address, not '{}'", printable(text)));
+    }
+    trial->resolves_to.push_back(*address);
+  }
+  return std::move(*trial);
+}
+
+// As in the log, an absent value is an absent key.
+void print_json(const Judgement& judgement) {
+  std::string out = fmt::format(R"({{"verdict":"{}")", judgement.verdict());
+  const auto add = [&out](std::string_view key, std::string_view value) {
+    if (value.empty()) return;
+    out += fmt::format(R"(,"{}":)", key);
+    append_json_string(out, value);
+  };
+  if (judgement.refusal) add("reason", reason_name(judgement.refusal->reason));
+  add("rule", judgement.rule);
+  add("method", judgement.method);
+  if (judgement.scheme) add("scheme", scheme_name(*judgement.scheme));
+  if (judgement.host) add("host", judgement.host->text());
+  if (judgement.port) out += fmt::format(R"(,"port":{})", *judgement.port);
+  add("path", judgement.path.value_or(""));
+  add("credential", judgement.credential);
+  if (const auto& refusal = judgement.refusal) {
+    out += fmt::format(R"(,"status":{})", reason_status(refusal->reason));
+    add("stage", stage_name(reason_stage(refusal->reason)));
+    add("detail", refusal->detail);
+    add("allowed", refusal->allowed);
+  }
+  fmt::print("{}}}\n", out);
+}
+
+std::string describe_pass(Stage stage, const Judgement& judgement) {
+  if (stage == Stage::host && judgement.host) return "pass: " + judgement.host->text();
+  if (stage == Stage::port && judgement.port) return fmt::format("pass: {}", *judgement.port);
+  if (stage != Stage::address) return "pass";
+  if (judgement.addresses.empty()) return "not judged: no lookup is made; try --resolves-to IP";
+  std::string out = "pass:";
+  for (const Endpoint& address : judgement.addresses) out += " " + address.text();
+  return out;
+}
+
+std::string describe_stage(Stage stage, const Judgement& judgement) {
+  const std::optional<Refusal>& refusal = judgement.refusal;
+  if (refusal && stage == reason_stage(refusal->reason)) {
+    return fmt::format("REFUSED with {}{}: {}", reason_status(refusal->reason),
+                       judgement.refused_at_connect ? " at the CONNECT" : "", refusal->detail);
+  }
+  if (refusal && stage > reason_stage(refusal->reason)) return "not reached";
+  if (stage == Stage::scheme && judgement.refused_at_connect) return "not reached";
+  return describe_pass(stage, judgement);
+}
+
+void print_rule(const Policy& policy, std::string_view name) {
+  for (const AllowRule& rule : policy.allow_rules()) {
+    if (rule.name == name) fmt::print("allow rule {}: {}\n", name, describe_rule(rule));
+  }
+  for (const DenyRule& rule : policy.deny_rules()) {
+    if (rule.name == name) fmt::print("deny rule {}: {}\n", name, describe_rule(rule));
+  }
+}
+
+void print_text(const Policy& policy, const Judgement& judgement) {
+  fmt::print("{}\n", summarize(judgement));
+  if (!judgement.refusal && judgement.host && judgement.host->is_internal()) {
+    fmt::print("egressd answers for {} itself; nothing leaves.\n", internal_host_name);
+    return;
+  }
+  for (int step = 0; step <= static_cast<int>(Stage::address); ++step) {
+    const auto stage = static_cast<Stage>(step);
+    fmt::print("  {:<19}{}\n", stage_name(stage), describe_stage(stage, judgement));
+  }
+  print_rule(policy, judgement.rule);
+  if (judgement.refusal && !judgement.refusal->allowed.empty()) {
+    fmt::print("allowed there: {}\n", judgement.refusal->allowed);
+  }
+}
+
+int explain(const ExplainOptions& options) {
+  const Trial trial = trial_of(options);
+  const auto configuration = load_or_report(options.policy);
+  if (!configuration) return bad_configuration_status;
+  const Judgement judgement = judge(*configuration->policy, trial, configuration->listen.all());
+  if (options.json) {
+    print_json(judgement);
+  } else {
+    print_text(*configuration->policy, judgement);
+  }
+  return judgement.refusal ? refused_status : 0;
+}
+
+}  // namespace
+
+Command explain_command() {
+  auto options = std::make_shared<ExplainOptions>();
+  return {
+      .name = "explain",
+      .summary = "Show each stage's decision for one request, offline",
+      .example = "egressd explain -c egressd.toml DELETE https://api.example.com/v1/items/7",
+      .arguments =
+          {
+              {"METHOD", "", "Such as GET; letter case counts", &options->method},
+              {"URL", "", "https:// is assumed without a scheme", &options->url},
+              config_argument(options->policy),
+              allow_argument(options->policy),
+              {"-H,--header", "'NAME: VALUE'", "A request header; repeatable", &options->headers},
+              {"--body-size", "SIZE", "The size of the body, such as 8MiB", &options->body_size},
+              {"--resolves-to", "IP", "An address of the host; repeatable", &options->resolves_to},
+              {"--json", "", "Print one JSON object", &options->json},
+          },
+      .run = [options] { return explain(*options); },
+      .failure_status = bad_configuration_status};
+}
+
+}  // namespace egressd

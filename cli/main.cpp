@@ -1,0 +1,10 @@
+#include "cli/command.hpp"
+
+int main(int argc, char** argv) {
+  using egressd::Command;
+  const std::vector<Command> commands{
+      egressd::serve_command(),   egressd::check_command(), egressd::test_command(),
+      egressd::explain_command(), egressd::ca_command(),    egressd::env_command(),
+  };
+  return egressd::run_command_line(commands, argc, argv);
+}

@@ -1,0 +1,48 @@
+#include "cli/policy_options.hpp"
+
+#include <fmt/core.h>
+
+#include <cstdio>
+#include <utility>
+
+#include "policy/config/rules.hpp"
+
+namespace egressd {
+
+Argument config_argument(PolicyOptions& options) {
+  return {"-c,--config", "FILE", "The configuration; none is read unless named", &options.file};
+}
+
+Argument allow_argument(PolicyOptions& options) {
+  return {"--allow", "'[METHODS ]URL'", "One more allow rule; repeatable", &options.allow};
+}
+
+std::optional<Configuration> load_or_report(const PolicyOptions& options) {
+  for (const std::string& flag : options.allow) {
+    if (const auto rule = parse_allow_flag(flag); !rule) throw UsageError(rule.error());
+  }
+  std::optional<std::filesystem::path> file;
+  if (options.file) file = *options.file;
+  auto configuration = load_configuration(file, options.allow);
+  if (configuration) return std::move(*configuration);
+  fmt::print(stderr, "{}\n", configuration.error());
+  return std::nullopt;
+}
+
+std::vector<Argument> FileOptions::arguments() {
+  return {{"[FILE]", "", "One or more configuration files", &positional},
+          {"-c,--config", "FILE", "The same, as the other commands take it", &named}};
+}
+
+std::vector<std::string> FileOptions::files() const {
+  std::vector<std::string> all = positional;
+  if (named) all.push_back(*named);
+  if (all.empty()) throw UsageError("FILE is required");
+  return all;
+}
+
+void print_warnings(const Configuration& configuration) {
+  for (const std::string& warning : configuration.warnings) fmt::print(stderr, "{}\n", warning);
+}
+
+}  // namespace egressd

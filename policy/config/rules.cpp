@@ -1,0 +1,226 @@
+#include "policy/config/rules.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <limits>
+#include <unordered_map>
+#include <unordered_set>
+#include <utility>
+
+#include "policy/address.hpp"
+#include "policy/config/diagnostic.hpp"
+#include "wire/ascii.hpp"
+
+namespace egressd {
+namespace {
+
+template <typename T>
+using Parser = tl::expected<T, std::string> (*)(std::string_view);
+
+template <typename T>
+std::optional<T> accept(const ConfigValue& value, tl::expected<T, std::string> parsed) {
+  if (parsed) return std::move(*parsed);
+  value.error(parsed.error());
+  return std::nullopt;
+}
+
+template <typename T>
+std::optional<T> read_one(const ConfigValue& value, Parser<T> parse) {
+  const auto text = value.string();
+  return text ? accept(value, parse(*text)) : std::nullopt;
+}
+
+template <typename T>
+std::vector<T> read_each(const ConfigValue& list, Parser<T> parse) {
+  std::vector<T> items;
+  for (const ConfigValue& value : list.list()) {
+    if (auto item = read_one(value, parse)) items.push_back(std::move(*item));
+  }
+  return items;
+}
+
+std::optional<std::uint16_t> read_port(const ConfigValue& value) {
+  using Range = std::numeric_limits<std::int64_t>;
+  const auto number = value.integer(Range::min(), Range::max());
+  return number ? accept(value, parse_rule_port(*number)) : std::nullopt;
+}
+
+std::vector<QueryPattern> read_query_patterns(const ConfigTable& table) {
+  std::vector<QueryPattern> patterns;
+  for (const auto& [key, list] : table.entries()) {
+    const std::vector<ConfigValue> values = list.list();
+    std::vector<std::string> globs;
+    for (const ConfigValue& value : values) {
+      if (auto glob = value.string()) globs.push_back(std::move(*glob));
+    }
+    if (globs.empty()) continue;
+    if (auto pattern = accept(list, QueryPattern::parse(key, std::move(globs)))) {
+      patterns.push_back(std::move(*pattern));
+    }
+  }
+  return patterns;
+}
+
+void report_unknown_credential(const ConfigValue& value, std::string_view name,
+                               std::span<const CredentialScope> credentials) {
+  std::vector<std::string> names;
+  for (const CredentialScope& scope :
+       credentials.first(std::min<std::size_t>(credentials.size(), 100))) {
+    names.push_back(scope.name);
+  }
+  const auto nearest = nearest_word(name, names);
+  value.error(fmt::format("no credential is named `{}`; {}", printable(name, 64),
+                          nearest ? fmt::format("did you mean `{}`?", *nearest)
+                                  : "give the NAME of a [credential.NAME] table"));
+}
+
+void check_credential(const ConfigValue& value, const AllowRule& rule,
+                      std::span<const CredentialScope> credentials) {
+  const auto scope = std::ranges::find(credentials, rule.credential, &CredentialScope::name);
+  if (scope == credentials.end()) {
+    report_unknown_credential(value, rule.credential, credentials);
+    return;
+  }
+  if (rule.scheme != Scheme::https) {
+    value.error(R"(a credential is sent only over TLS; use scheme = "https", or remove it)");
+  }
+  for (const HostPattern& host : rule.hosts) {
+    if (host.is_wildcard()) {
+      value.error(fmt::format("a credential cannot go to the wildcard {}; list exact hosts instead",
+                              host.text()));
+    } else if (std::ranges::find(scope->hosts, host.base()) == scope->hosts.end()) {
+      value.error(fmt::format(
+          "credential `{0}` may not be sent to {1}; add that host to `hosts` in [credential.{0}], "
+          "or give it a rule without the credential",
+          printable(scope->name), host.text()));
+    }
+  }
+}
+
+// Names that the file gives are claimed first, so a default name never takes one.
+class RuleNames {
+ public:
+  std::string claim(const ConfigValue& value) {
+    const auto name = read_one(value, parse_rule_name);
+    if (name && !taken_.insert(*name).second) {
+      value.error(fmt::format("another rule is already named `{}`; give each its own name", *name));
+    }
+    return name.value_or("");
+  }
+
+  template <typename Rule>
+  void name_the_rest(std::vector<Rule>& rules) {
+    for (Rule& rule : rules) {
+      if (rule.name.empty()) rule.name = make(rule.hosts.empty() ? "*" : rule.hosts.front().text());
+    }
+  }
+
+ private:
+  std::string make(const std::string& host) {
+    std::size_t& uses = uses_[host];
+    for (;;) {
+      std::string name = ++uses == 1 ? host : fmt::format("{}-{}", host, uses);
+      if (taken_.insert(name).second) return name;
+    }
+  }
+
+  std::unordered_set<std::string> taken_;
+  std::unordered_map<std::string, std::size_t> uses_;
+};
+
+AllowRule read_allow_rule(const ConfigTable& table, std::span<const CredentialScope> credentials,
+                          RuleNames& names) {
+  AllowRule rule;
+  rule.name = names.claim(table["name"]);
+  const ConfigValue host = table.require("host", R"(host = "api.example.com")");
+  rule.hosts = read_each(host, HostPattern::parse);
+  rule.scheme = read_one(table["scheme"], parse_rule_scheme).value_or(rule.scheme);
+  rule.port = read_port(table["port"]);
+  if (const ConfigValue methods = table["methods"]) {
+    rule.methods.names = read_each(methods, parse_allowed_method);
+  }
+  rule.paths = read_each(table["paths"], PathGlob::parse);
+  rule.path_regex = read_one(table["path_regex"], PathRegex::parse);
+  if (const ConfigValue query = table["query"]) rule.query = read_query_patterns(query.table());
+  rule.encoded_slash = table["encoded_slash"].boolean().value_or(false);
+  rule.max_request_body = table["max_request_body"].size();
+  rule.max_response_body = table["max_response_body"].size();
+  rule.addresses = read_each(table["addresses"], parse_address_range);
+  rule.guest_credentials = read_one(table["guest_credentials"], parse_guest_credentials);
+
+  const ConfigValue credential = table["credential"];
+  if (auto name = credential.string()) {
+    rule.credential = std::move(*name);
+    check_credential(credential, rule, credentials);
+  }
+  for (const std::string& warning : warnings_about(rule)) host.warn(warning);
+  return rule;
+}
+
+DenyRule read_deny_rule(const ConfigTable& table, RuleNames& names) {
+  DenyRule rule;
+  rule.name = names.claim(table["name"]);
+  rule.hosts = read_each(table["host"], HostPattern::parse);
+  rule.scheme = read_one(table["scheme"], parse_rule_scheme);
+  rule.port = read_port(table["port"]);
+  rule.methods.names = read_each(table["methods"], parse_method);
+  rule.paths = read_each(table["paths"], PathGlob::parse);
+  rule.path_regex = read_one(table["path_regex"], PathRegex::parse);
+  const ConfigTable query = table["query"].table();
+  rule.query = read_query_patterns(query);
+  if (query && query.entries().empty()) {
+    query.error(R"(this `query` names no key; write query.KEY = "*", or remove it)");
+  }
+  const auto narrows = [&table](const char* key) { return static_cast<bool>(table[key]); };
+  if (std::ranges::none_of(
+          std::array{"host", "scheme", "port", "methods", "paths", "path_regex", "query"},
+          narrows)) {
+    table.error(R"(this rule would deny everything; add a line such as host = "api.example.com")");
+  }
+  return rule;
+}
+
+}  // namespace
+
+std::vector<std::string> warnings_about(const AllowRule& rule) {
+  std::vector<std::string> warnings;
+  for (const HostPattern& host : rule.hosts) {
+    const std::optional<IpAddress>& literal = host.base().literal();
+    if (host.is_wildcard()) {
+      warnings.push_back(
+          fmt::format("the wildcard {} opens a DNS channel: a guest can send data out in the names "
+                      "that it asks "
+                      "for; list exact hosts if you can",
+                      host.text()));
+    } else if (literal && is_metadata_address(*literal)) {
+      warnings.push_back(
+          fmt::format("{} is a cloud metadata address, which no rule can open", host.text()));
+    } else if (literal && rule.addresses.empty() && !is_public_address(*literal)) {
+      warnings.push_back(fmt::format(
+          R"({0} is not a public address, so it is refused unless its rule has addresses = "{0}")",
+          literal->text()));
+    }
+  }
+  return warnings;
+}
+
+Rules read_rules(const ConfigTable& root, std::span<const CredentialScope> credentials,
+                 std::vector<AllowRule> extra) {
+  Rules rules;
+  RuleNames names;
+  for (const ConfigTable& table : root["allow"].tables()) {
+    rules.allow.push_back(read_allow_rule(table, credentials, names));
+  }
+  for (const ConfigTable& table : root["deny"].tables()) {
+    rules.deny.push_back(read_deny_rule(table, names));
+  }
+  names.name_the_rest(rules.allow);
+  names.name_the_rest(rules.deny);
+  names.name_the_rest(extra);
+  for (AllowRule& rule : extra) rules.allow.push_back(std::move(rule));
+  return rules;
+}
+
+}  // namespace egressd

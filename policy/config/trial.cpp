@@ -1,0 +1,193 @@
+#include "policy/config/trial.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "policy/address.hpp"
+#include "policy/config/url.hpp"
+#include "policy/policy.hpp"
+#include "policy/target.hpp"
+#include "wire/ascii.hpp"
+#include "wire/http1_body.hpp"
+#include "wire/http1_parser.hpp"
+
+namespace egressd {
+namespace {
+
+using Outcome = tl::expected<void, Refusal>;
+
+bool has_header(std::span<const std::string> headers, std::string_view name) {
+  return std::ranges::any_of(headers, [name](std::string_view header) {
+    return equals_ignoring_case(take_until(header, ':'), name);
+  });
+}
+
+bool breaks_line(std::string_view text) {
+  return text.find_first_of("\r\n") != std::string_view::npos;
+}
+
+tl::expected<RequestHead, Refusal> take_head(std::string_view& rest) {
+  const auto size = HeadScanner(HeadScanner::Of::request).scan(rest);
+  if (!size) return tl::make_unexpected(refusal_for(size.error()));
+  if (*size == 0) return refuse(Reason::request_timeout, "The request's head never ends.");
+  auto head = parse_request_head(rest.substr(0, *size));
+  if (!head) return tl::make_unexpected(refusal_for(head.error()));
+  rest.remove_prefix(*size);
+  return std::move(*head);
+}
+
+// Takes one trial through the stages in the order of a session, noting what each one learns.
+class Hearing {
+ public:
+  Hearing(const Policy& policy, const Trial& trial, std::span<const Endpoint> listeners,
+          Judgement& judgement)
+      : policy_(&policy),
+        trial_(&trial),
+        judgement_(&judgement),
+        own_{.listeners = {listeners.begin(), listeners.end()}},
+        rest_(trial.bytes) {}
+
+  Outcome run() {
+    const auto first = take_head(rest_);
+    if (!first) return tl::make_unexpected(first.error());
+    if (first->method != "CONNECT") {
+      const Entrance transparent{.kind = Entrance::Kind::transparent, .scheme = Scheme::https};
+      return judge_request(*first, first->target.starts_with('/') ? transparent : Entrance{});
+    }
+    const auto tunnel = open_tunnel(*first);
+    judgement_->refused_at_connect = !tunnel;
+    if (!tunnel) return tl::make_unexpected(tunnel.error());
+    if (rest_.empty()) return {};
+    const auto inner = take_head(rest_);
+    if (!inner) return tl::make_unexpected(inner.error());
+    return judge_request(*inner, *tunnel);
+  }
+
+ private:
+  tl::expected<Entrance, Refusal> open_tunnel(const RequestHead& head) {
+    judgement_->method = head.method;
+    const auto target = locate_tunnel(head);
+    if (!target) return tl::make_unexpected(target.error());
+    judgement_->host = target->host;
+    judgement_->port = target->port;
+    if (!target->host.is_internal()) {
+      const auto admitted = policy_->admit_tunnel(target->host, target->port);
+      if (!admitted) return tl::make_unexpected(admitted.error());
+    }
+    const Scheme usual = target->port == default_port(Scheme::http) ? Scheme::http : Scheme::https;
+    return Entrance{.kind = Entrance::Kind::tunnel,
+                    .scheme = trial_->tunnel_scheme.value_or(usual),
+                    .host = target->host,
+                    .port = target->port};
+  }
+
+  Outcome judge_request(const RequestHead& head, const Entrance& entrance) {
+    judgement_->method = head.method;
+    const auto target = locate(head, entrance);
+    if (!target) return tl::make_unexpected(target.error());
+    judgement_->scheme = target->origin.scheme;
+    judgement_->host = target->origin.host;
+    judgement_->port = target->origin.port;
+    judgement_->path = std::string(target->path);
+    if (target->origin.host.is_internal()) return {};
+
+    const auto permit = policy_->decide(head, *target);
+    if (!permit) return tl::make_unexpected(permit.error());
+    judgement_->rule = permit->rule().name;
+    if (auto vetted = judge_addresses(*permit); !vetted) return vetted;
+    if (auto streamed = judge_chunks(head, *permit); !streamed) return streamed;
+    judgement_->credential = permit->rule().credential;
+    return {};
+  }
+
+  Outcome judge_addresses(const Permit& permit) {
+    const std::optional<IpAddress>& literal = permit.origin().host.literal();
+    const std::vector<IpAddress> answers = literal ? std::vector{*literal} : trial_->resolves_to;
+    if (answers.empty()) return {};
+    const auto vetted = vet_addresses(permit, answers, own_);
+    if (!vetted) return tl::make_unexpected(vetted.error());
+    for (const VettedAddress& one : *vetted) judgement_->addresses.push_back(one.endpoint());
+    return {};
+  }
+
+  Outcome judge_chunks(const RequestHead& head, const Permit& permit) {
+    if (head.body.kind != BodySize::Kind::chunked) return {};
+    std::uint64_t size = trial_->streamed_body_size;
+    BodyDecoder decoder(head.body);
+    while (size <= permit.max_request_body()) {
+      if (rest_.empty() || decoder.is_done()) return {};
+      const auto step = decoder.step(rest_);
+      if (!step) return tl::make_unexpected(refusal_for(HeadError{.cause = step.error()}));
+      size += step->data;
+      rest_.remove_prefix(step->framing + step->data);
+    }
+    return tl::make_unexpected(permit.oversize_refusal());
+  }
+
+  const Policy* policy_;
+  const Trial* trial_;
+  Judgement* judgement_;
+  OwnAddresses own_;
+  std::string_view rest_;
+};
+
+}  // namespace
+
+tl::expected<Trial, std::string> make_trial(std::string_view method, std::string_view url,
+                                            std::span<const std::string> headers,
+                                            std::optional<std::uint64_t> body_size) {
+  if (!is_token(method) || breaks_line(url)) {
+    return tl::make_unexpected("write a method and then a URL, as in GET https://example.com/path");
+  }
+  const auto parts = split_typed_url(url);
+  if (!parts) return tl::make_unexpected(parts.error());
+
+  Trial trial{.tunnel_scheme = parts->scheme};
+  std::string target = fmt::format("{}{}", parts->rest.starts_with('/') ? "" : "/", parts->rest);
+  if (parts->scheme == Scheme::https) {
+    trial.bytes = fmt::format("CONNECT {0}:{1} HTTP/1.1\r\nHost: {0}:{1}\r\n\r\n", parts->host,
+                              parts->port.value_or("443"));
+  } else {
+    target = fmt::format("http://{}{}", parts->authority, target);
+  }
+  trial.bytes += fmt::format("{} {} HTTP/1.1\r\n", method, target);
+  if (!has_header(headers, "Host")) trial.bytes += fmt::format("Host: {}\r\n", parts->authority);
+  for (const std::string& header : headers) {
+    if (breaks_line(header) || header.find(':') == std::string::npos) {
+      return tl::make_unexpected(R"(write each header on one line, as "Name: value")");
+    }
+    trial.bytes += header + "\r\n";
+  }
+  if (body_size && has_header(headers, "Content-Length")) {
+    return tl::make_unexpected("the body's size is given twice; remove the Content-Length header");
+  }
+  if (body_size && has_header(headers, "Transfer-Encoding")) {
+    trial.streamed_body_size = *body_size;
+  } else if (body_size) {
+    trial.bytes += fmt::format("Content-Length: {}\r\n", *body_size);
+  }
+  trial.bytes += "\r\n";
+  return trial;
+}
+
+bool is_cut_short(std::string_view bytes) {
+  auto head = take_head(bytes);
+  if (head && head->method == "CONNECT" && !bytes.empty()) head = take_head(bytes);
+  return !head && head.error().reason == Reason::request_timeout;
+}
+
+Judgement judge(const Policy& policy, const Trial& trial, std::span<const Endpoint> listeners) {
+  Judgement judgement;
+  const Outcome outcome = Hearing(policy, trial, listeners, judgement).run();
+  if (outcome) {
+    judgement.refusal.reset();
+  } else {
+    judgement.refusal = outcome.error();
+    if (!outcome.error().rule.empty()) judgement.rule = outcome.error().rule;
+  }
+  return judgement;
+}
+
+}  // namespace egressd

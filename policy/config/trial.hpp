@@ -1,0 +1,62 @@
+// One request judged offline. It goes from bytes through the parser and the gate that `serve` uses,
+// so there is no second model of the policy.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <tl/expected.hpp>
+#include <vector>
+
+#include "policy/host.hpp"
+#include "policy/reason.hpp"
+#include "wire/ip.hpp"
+
+namespace egressd {
+
+class Policy;
+
+struct Trial {
+  // What the guest sends, as cleartext: one request, which a CONNECT may precede. A request that
+  // has only a path and no CONNECT arrives over TLS on a transparent listener.
+  std::string bytes;
+  // What the guest speaks after a CONNECT. Absent: HTTP on port 80, else HTTPS.
+  std::optional<Scheme> tunnel_scheme;
+  std::uint64_t streamed_body_size = 0;  // of a chunked body that is not among the bytes
+  std::vector<IpAddress> resolves_to;    // empty: a name's addresses go unjudged
+};
+
+// What a client that uses the proxy would send. Each header is "Name: value". The error names the
+// fix.
+tl::expected<Trial, std::string> make_trial(std::string_view method, std::string_view url,
+                                            std::span<const std::string> headers,
+                                            std::optional<std::uint64_t> body_size);
+
+// Whether the bytes stop before a head does, so that `serve` would only wait.
+bool is_cut_short(std::string_view bytes);
+
+struct Judgement {
+  std::optional<Refusal> refusal = Refusal{};  // absent: allowed
+  std::string rule;
+  std::string credential;  // the one that would be injected
+
+  // As far as the request could be read.
+  std::string method;
+  std::optional<Scheme> scheme;
+  std::optional<Host> host;
+  std::optional<std::uint16_t> port;
+  std::optional<std::string> path;
+
+  bool refused_at_connect = false;
+  std::vector<Endpoint> addresses;  // those that passed; empty if none were judged
+
+  // As in the decision log.
+  std::string_view verdict() const { return refusal ? "deny" : "allow"; }
+};
+
+// `listeners` are the proxy's own, which no rule can open.
+Judgement judge(const Policy& policy, const Trial& trial, std::span<const Endpoint> listeners);
+
+}  // namespace egressd

@@ -1,0 +1,28 @@
+#include "policy/config/url.hpp"
+
+namespace egressd {
+
+tl::expected<TypedUrl, std::string> split_typed_url(std::string_view text) {
+  constexpr auto npos = std::string_view::npos;
+  TypedUrl url;
+  if (const std::size_t end = text.find("://"); end < text.find_first_of("/?#")) {
+    const auto scheme = parse_scheme(text.substr(0, end));
+    if (!scheme) return tl::make_unexpected("the URL must start with https:// or http://");
+    url.scheme = *scheme;
+    text.remove_prefix(end + 3);
+  }
+  url.authority = text.substr(0, text.find_first_of("/?#"));
+  if (url.authority.empty()) {
+    return tl::make_unexpected("the URL has no host; write it as https://example.com/path");
+  }
+  url.rest = text.substr(url.authority.size());
+  url.host = url.authority;
+  const std::size_t colon = url.authority.rfind(':');
+  if (colon != npos && url.authority.find(']', colon) == npos) {
+    url.host = url.authority.substr(0, colon);
+    url.port = url.authority.substr(colon + 1);
+  }
+  return url;
+}
+
+}  // namespace egressd
