@@ -41,9 +41,9 @@ struct CredentialSettings {
   CredentialPlace place;
   std::optional<std::string> guest_env;  // the guest's variable that gets the stand-in
 
-  std::string stand_in() const { return "phantom_" + name; }
+  std::string stand_in() const;
 };
 
-std::vector<CredentialSettings> read_credentials(ConfigTable& root);
+std::vector<CredentialSettings> read_credentials(const ConfigTable& root);
 
 }  // namespace egressd

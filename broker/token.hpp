@@ -14,8 +14,6 @@
 
 namespace egressd {
 
-struct Origin;
-
 class Token {
  public:
   Token(const CredentialSettings& settings, const Secret& secret);

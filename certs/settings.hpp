@@ -22,6 +22,6 @@ struct CaSettings {
   CaFiles files() const;
 };
 
-CaSettings read_ca_settings(ConfigTable& root);
+CaSettings read_ca_settings(const ConfigTable& root);
 
 }  // namespace egressd
