@@ -1,0 +1,178 @@
+#include "bench/load/connection.hpp"
+
+#include <fmt/core.h>
+#include <netdb.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <openssl/err.h>
+#include <openssl/ssl.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <chrono>
+#include <cstring>
+#include <system_error>
+#include <thread>
+
+namespace egressd {
+namespace {
+
+constexpr std::size_t buffer_bytes = 16384;  // One TLS record, and the longest head.
+constexpr std::string_view end_of_head = "\r\n\r\n";
+// A slow reader starts with a stall, in which a proxy without back-pressure fills its memory.
+constexpr std::chrono::seconds slow_reader_stall{1};
+
+tl::unexpected<std::string> failure(std::string_view step) {
+  std::string reason = errno == 0 ? "connection closed" : std::generic_category().message(errno);
+  if (const char* tls_reason = ERR_reason_error_string(ERR_get_error())) reason = tls_reason;
+  return tl::make_unexpected(fmt::format("{}: {}", step, reason));
+}
+
+LoadResult<> expect_ok(std::string_view step, std::string_view head) {
+  if (head.starts_with("HTTP/1.1 200 ")) return {};
+  std::string line(head.substr(0, std::min<std::size_t>(head.find('\r'), 100)));
+  std::ranges::replace_if(line, [](char byte) { return byte < ' ' || byte > '~'; }, '?');
+  return tl::make_unexpected(fmt::format("{}: expected status 200, got '{}'", step, line));
+}
+
+LoadResult<int> dial(const LoadTarget& target) {
+  const addrinfo hints{.ai_flags = AI_NUMERICHOST | AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
+  addrinfo* found = nullptr;
+  if (getaddrinfo(target.address.c_str(), std::to_string(target.port).c_str(), &hints, &found)) {
+    return tl::make_unexpected("--address takes an IP address");
+  }
+  const std::unique_ptr<addrinfo, void (*)(addrinfo*)> address(found, freeaddrinfo);
+  const int socket = ::socket(address->ai_family, SOCK_STREAM, 0);
+  if (socket < 0) return failure("socket");
+  const int on = 1;
+  if (setsockopt(socket, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on) != 0 ||
+      connect(socket, address->ai_addr, address->ai_addrlen) != 0) {
+    auto error = failure("connect");
+    close(socket);
+    return error;
+  }
+  return socket;
+}
+
+void close_tls(SSL* tls) {
+  if (SSL_is_init_finished(tls)) SSL_shutdown(tls);
+  if (SSL_get_fd(tls) >= 0) close(SSL_get_fd(tls));
+  SSL_free(tls);
+  ERR_clear_error();
+}
+
+}  // namespace
+
+LoadResult<ClientContext> make_client_context(const std::string& ca_file) {
+  ClientContext context(SSL_CTX_new(TLS_client_method()), SSL_CTX_free);
+  // Fixed here, because the system's defaults can cost several times as much and would then be
+  // what is measured.
+  if (!context || SSL_CTX_set_min_proto_version(context.get(), TLS1_3_VERSION) != 1 ||
+      SSL_CTX_set1_groups_list(context.get(), "X25519") != 1 ||
+      SSL_CTX_set_ciphersuites(context.get(), "TLS_AES_128_GCM_SHA256") != 1) {
+    return failure("TLS settings");
+  }
+  if (SSL_CTX_load_verify_file(context.get(), ca_file.c_str()) != 1) return failure(ca_file);
+  SSL_CTX_set_verify(context.get(), SSL_VERIFY_PEER, nullptr);
+  SSL_CTX_set_read_ahead(context.get(), 1);
+  return context;
+}
+
+Connection::Connection(const LoadTarget& target, ClientContext context)
+    : target_(target),
+      context_(std::move(context)),
+      request_(fmt::format("GET {} HTTP/1.1\r\nHost: {}\r\nUser-Agent: egressd-load\r\n"
+                           "Accept: */*\r\n\r\n",
+                           target.path, target.host)),
+      buffer_(buffer_bytes),
+      tls_(nullptr, close_tls) {}
+
+LoadResult<> Connection::open() {
+  tls_.reset(SSL_new(context_.get()));
+  if (!tls_) return failure("TLS");
+  const auto socket = dial(target_);
+  if (!socket) return tl::make_unexpected(socket.error());
+  if (SSL_set_fd(tls_.get(), *socket) != 1) {
+    close(*socket);
+    return failure("TLS");
+  }
+  if (target_.tunnel) {
+    if (auto tunnel = open_tunnel(*socket); !tunnel) return tunnel;
+  }
+  errno = 0;
+  if (SSL_set_tlsext_host_name(tls_.get(), target_.host.c_str()) != 1 ||
+      SSL_set1_host(tls_.get(), target_.host.c_str()) != 1 || SSL_connect(tls_.get()) != 1) {
+    return failure("handshake");
+  }
+  return {};
+}
+
+LoadResult<> Connection::open_tunnel(int socket) {
+  const auto request =
+      fmt::format("CONNECT {0}:443 HTTP/1.1\r\nHost: {0}:443\r\n\r\n", target_.host);
+  if (send(socket, request.data(), request.size(), 0) != std::ssize(request)) {
+    return failure("CONNECT");
+  }
+  std::string_view head;
+  while (head.find(end_of_head) == std::string_view::npos) {
+    errno = 0;
+    const auto count = recv(socket, buffer_.data() + head.size(), buffer_.size() - head.size(), 0);
+    if (count <= 0) return failure("CONNECT");
+    head = {buffer_.data(), head.size() + static_cast<std::size_t>(count)};
+  }
+  return expect_ok("CONNECT", head);
+}
+
+LoadResult<> Connection::fetch() {
+  std::size_t written = 0;
+  if (SSL_write_ex(tls_.get(), request_.data(), request_.size(), &written) != 1) {
+    return failure("request");
+  }
+  const auto received = read_head();
+  if (!received) return tl::make_unexpected(received.error());
+  return read_body(*received);
+}
+
+LoadResult<std::string_view> Connection::read_some(std::span<char> into) {
+  std::size_t count = 0;
+  errno = 0;
+  if (SSL_read_ex(tls_.get(), into.data(), into.size(), &count) != 1) return failure("reply");
+  return std::string_view(into.data(), count);
+}
+
+// Returns how many bytes of the body came with the head.
+LoadResult<std::uint64_t> Connection::read_head() {
+  std::string_view bytes;
+  while (bytes.find(end_of_head) == std::string_view::npos) {
+    if (bytes.size() == buffer_.size()) return tl::make_unexpected("reply: the head is too long");
+    const auto more = read_some(std::span(buffer_).subspan(bytes.size()));
+    if (!more) return tl::make_unexpected(more.error());
+    bytes = {buffer_.data(), bytes.size() + more->size()};
+  }
+  std::string head(bytes.substr(0, bytes.find(end_of_head) + end_of_head.size()));
+  if (auto status = expect_ok("reply", head); !status) return tl::make_unexpected(status.error());
+  const auto length = fmt::format("\r\nContent-Length: {}\r\n", target_.body_bytes);
+  if (strcasestr(head.c_str(), length.c_str()) == nullptr) {
+    return tl::make_unexpected(fmt::format("reply: Content-Length is not {}", target_.body_bytes));
+  }
+  return bytes.size() - head.size();
+}
+
+LoadResult<> Connection::read_body(std::uint64_t received) {
+  const auto start = std::chrono::steady_clock::now() + slow_reader_stall;
+  while (received < target_.body_bytes) {
+    if (target_.read_rate != 0) {
+      const double due = static_cast<double>(received) / static_cast<double>(target_.read_rate);
+      std::this_thread::sleep_until(start + std::chrono::duration<double>(due));
+    }
+    const auto more = read_some(buffer_);
+    if (!more) return tl::make_unexpected(fmt::format("{} after {} bytes", more.error(), received));
+    received += more->size();
+  }
+  if (received > target_.body_bytes) return tl::make_unexpected("reply: the body is too long");
+  return {};
+}
+
+}  // namespace egressd

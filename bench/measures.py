@@ -1,0 +1,66 @@
+"""What is measured. To add a measure, write a function that takes one sample and add a row."""
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from .peers import Proxy
+from .testbed import BODY_BYTES, HOST, KIB, MIB, Testbed, run
+
+
+@dataclass(frozen=True)
+class Measure:
+    title: str
+    sample: Callable[[Testbed, Proxy], float]
+    rounds: int
+    ratio_at_most: float | None = None  # The target, as a multiple of the baseline.
+    value_under: float | None = None  # The target, in the measure's own unit.
+    control: bool = True
+
+
+@dataclass(frozen=True)
+class Load:
+    requests: int
+    bytes: int
+    seconds: float
+    cpu_seconds: float
+
+
+def load(bed: Testbed, proxy: Proxy, body: str, options: str) -> Load:
+    return Load(**json.loads(run([
+        "taskset", "-c", str(bed.load_cpu), bed.generator, "--port", str(proxy.port),
+        "--ca", proxy.ca_file, "--host", HOST, "--path", f"/files/{body}",
+        "--body-bytes", str(BODY_BYTES[body]), "--cpu-of", *map(str, proxy.pids),
+        *(["--tunnel"] if proxy.tunnel else []), *options.split(),
+    ])))
+
+
+def cpu_per_request(bed: Testbed, proxy: Proxy) -> float:
+    result = load(bed, proxy, "small", "--connections 16 --warm-up 10 --requests 300")
+    return result.cpu_seconds / result.requests * 1e6
+
+
+def cpu_per_connection(bed: Testbed, proxy: Proxy) -> float:
+    result = load(bed, proxy, "small", "--connections 4 --warm-up 1 --requests 25 --reconnect")
+    return result.cpu_seconds / result.requests * 1e6
+
+
+def cpu_per_gigabyte(bed: Testbed, proxy: Proxy) -> float:
+    result = load(bed, proxy, "bulk", "--connections 2 --requests 2")
+    return result.cpu_seconds / result.bytes * 1e9
+
+
+def peak_memory(bed: Testbed, proxy: Proxy) -> float:
+    load(bed, proxy, "huge", f"--read-rate {200 * MIB} --timeout 180")
+    statuses = (Path(f"/proc/{pid}/status").read_text() for pid in proxy.pids)
+    return sum(int(status.partition("VmHWM:")[2].split()[0]) for status in statuses) * KIB / MIB
+
+
+MEASURES = {
+    "request": Measure("CPU µs per 1 KiB request", cpu_per_request, rounds=21, ratio_at_most=1.1),
+    "connection": Measure("CPU µs per new connection", cpu_per_connection, rounds=11),
+    "bulk": Measure("CPU s per GB", cpu_per_gigabyte, rounds=15),
+    "memory": Measure("Peak MiB, 2 GiB to a slow reader", peak_memory, rounds=1, value_under=64,
+                      control=False),
+}
