@@ -51,7 +51,7 @@ std::vector<CredentialScope> scopes_of(const std::vector<CredentialSettings>& cr
   return scopes;
 }
 
-void read_settings(ConfigTable& root, Configuration& configuration) {
+void read_settings(const ConfigTable& root, Configuration& configuration) {
   root.require("version", "version = 1, at the top of the file").integer(1, 1);
   root["mode"].choice({"enforce"});
   configuration.describe = root["describe"].boolean().value_or(true);
@@ -82,7 +82,7 @@ tl::expected<Configuration, std::string> parse_configuration(
   }
 
   ConfigDocument document(text, file);
-  ConfigTable root = document.root();
+  const ConfigTable root = document.root();
   read_settings(root, configuration);
   Rules rules = read_rules(root, scopes_of(configuration.credentials), std::move(flag_rules));
   const auto warnings = document.finish();
