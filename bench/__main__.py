@@ -29,8 +29,7 @@ def take(measure: Measure, bed: Testbed) -> Result:
     with ExitStack() as stack:
         proxies = {}
         for port, name in enumerate(names, FIRST_PORT):
-            home = Path(tempfile.mkdtemp(dir=bed.folder))
-            proxies[name] = stack.enter_context(PEERS[name](bed, home, port))
+            proxies[name] = stack.enter_context(PEERS[name](bed, bed.new_home(), port))
         for _ in range(measure.rounds):
             for name in random.sample(names, len(names)):
                 try:

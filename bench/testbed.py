@@ -5,6 +5,7 @@ import os
 import random
 import socket
 import subprocess
+import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -43,6 +44,10 @@ class Testbed:
     generator: Path
     proxy_cpu: int
     load_cpu: int  # The generator and the origin share it.
+
+    def new_home(self) -> Path:
+        """An empty folder for one server's files."""
+        return Path(tempfile.mkdtemp(dir=self.folder))
 
     def render(self, template: str, **values: object) -> str:
         """A file of bench/configs, with its @{NAME} marks filled in."""
@@ -83,9 +88,13 @@ class Testbed:
     def origin(self) -> Iterator[None]:
         self.make_certificates()
         self.make_bodies()
-        with open("/etc/hosts", "a") as hosts:  # The private copy that scripts/isolate mounts.
-            hosts.write(f"{ORIGIN_ADDRESS} {HOST}\n")
-        with self.nginx("origin.conf", self.folder, self.load_cpu, ORIGIN_ADDRESS, 443):
+        # A real name server, because a line in /etc/hosts has no lifetime for a proxy to cache.
+        dnsmasq = ["dnsmasq", "--no-daemon", "--conf-file=/dev/null", "--no-resolv", "--no-hosts",
+                   f"--local=/{HOST}/", f"--host-record={HOST},{ORIGIN_ADDRESS},300"]
+        with (
+            self.server(dnsmasq, self.new_home(), self.load_cpu, "127.0.0.1", 53),
+            self.nginx("origin.conf", self.new_home(), self.load_cpu, ORIGIN_ADDRESS, 443),
+        ):
             yield
 
     def make_certificates(self) -> None:
