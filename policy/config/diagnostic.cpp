@@ -23,15 +23,19 @@ bool looks_generated(std::string_view word, bool is_host_label) {
   return word.size() >= 32 || std::ranges::any_of(word, is_digit) || (upper && lower);
 }
 
-std::string mask_user_information(std::string_view text) {
+std::string mask_urls(std::string_view text) {
   std::string out;
   for (std::size_t start = text.find("://"); start != npos; start = text.find("://")) {
     out += text.substr(0, start + 3);
     text.remove_prefix(start + 3);
-    const std::size_t at = text.substr(0, text.find_first_of("/\"' ")).rfind('@');
-    if (at == npos) continue;
-    out += "***";
-    text.remove_prefix(at);
+    std::string_view url = text.substr(0, text.find_first_of("\"' "));
+    text.remove_prefix(url.size());
+    if (const std::size_t at = url.substr(0, url.find('/')).rfind('@'); at != npos) {
+      out += "***";
+      url.remove_prefix(at);
+    }
+    out += take_until(url, '?');
+    if (!url.empty()) out += "?***";
   }
   return out += text;
 }
@@ -118,9 +122,9 @@ std::size_t edit_distance(std::string_view a, std::string_view b) {
 }  // namespace
 
 std::string mask_tokens(std::string_view text) {
-  const std::string without_users = mask_user_information(text);
+  const std::string with_plain_urls = mask_urls(text);
   std::string out;
-  for (std::string_view rest = without_users; !rest.empty();) {
+  for (std::string_view rest = with_plain_urls; !rest.empty();) {
     const std::string_view word(rest.begin(), std::ranges::find_if_not(rest, is_token_byte));
     rest.remove_prefix(word.size());
     out += looks_generated(word, rest.starts_with('.')) ? "***" : word;

@@ -27,7 +27,8 @@ struct Diagnostic {
 std::string render_diagnostic(const Diagnostic& diagnostic, std::string_view severity,
                               std::string_view file, std::string_view text);
 
-// Replaces with *** each URL's user and password, and each word that looks like a generated token.
+// Replaces with *** each URL's user, password and query, and each word that looks like a generated
+// token.
 std::string mask_tokens(std::string_view text);
 
 // The candidate that `word` is most likely a misspelling of, if any is close.

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <limits>
+#include <map>
 #include <unordered_map>
 #include <unordered_set>
 #include <utility>
@@ -15,6 +16,8 @@
 
 namespace egressd {
 namespace {
+
+using ScopesByName = std::map<std::string_view, const CredentialScope*>;
 
 template <typename T>
 using Parser = tl::expected<T, std::string> (*)(std::string_view);
@@ -64,11 +67,12 @@ std::vector<QueryPattern> read_query_patterns(const ConfigTable& table) {
 }
 
 void report_unknown_credential(const ConfigValue& value, std::string_view name,
-                               std::span<const CredentialScope> credentials) {
+                               const ScopesByName& credentials) {
+  constexpr std::size_t most_compared = 20;
   std::vector<std::string> names;
-  for (const CredentialScope& scope :
-       credentials.first(std::min<std::size_t>(credentials.size(), 100))) {
-    names.push_back(scope.name);
+  for (const auto& entry : credentials) {
+    if (credentials.size() > most_compared) break;
+    names.emplace_back(entry.first);
   }
   const auto nearest = nearest_word(name, names);
   value.error(fmt::format("no credential is named `{}`; {}", printable(name, 64),
@@ -77,12 +81,13 @@ void report_unknown_credential(const ConfigValue& value, std::string_view name,
 }
 
 void check_credential(const ConfigValue& value, const AllowRule& rule,
-                      std::span<const CredentialScope> credentials) {
-  const auto scope = std::ranges::find(credentials, rule.credential, &CredentialScope::name);
-  if (scope == credentials.end()) {
+                      const ScopesByName& credentials) {
+  const auto found = credentials.find(rule.credential);
+  if (found == credentials.end()) {
     report_unknown_credential(value, rule.credential, credentials);
     return;
   }
+  const CredentialScope* scope = found->second;
   if (rule.scheme != Scheme::https) {
     value.error(R"(a credential is sent only over TLS; use scheme = "https", or remove it)");
   }
@@ -130,7 +135,7 @@ class RuleNames {
   std::unordered_map<std::string, std::size_t> uses_;
 };
 
-AllowRule read_allow_rule(const ConfigTable& table, std::span<const CredentialScope> credentials,
+AllowRule read_allow_rule(const ConfigTable& table, const ScopesByName& credentials,
                           RuleNames& names) {
   AllowRule rule;
   rule.name = names.claim(table["name"]);
@@ -208,10 +213,12 @@ std::vector<std::string> warnings_about(const AllowRule& rule) {
 
 Rules read_rules(const ConfigTable& root, std::span<const CredentialScope> credentials,
                  std::vector<AllowRule> extra) {
+  ScopesByName scopes;
+  for (const CredentialScope& scope : credentials) scopes.emplace(scope.name, &scope);
   Rules rules;
   RuleNames names;
   for (const ConfigTable& table : root["allow"].tables()) {
-    rules.allow.push_back(read_allow_rule(table, credentials, names));
+    rules.allow.push_back(read_allow_rule(table, scopes, names));
   }
   for (const ConfigTable& table : root["deny"].tables()) {
     rules.deny.push_back(read_deny_rule(table, names));

@@ -127,6 +127,7 @@ TEST(ConfigReader, EchoesNoPastedSecret) {
            "password = 'hunter'",
            "other = 'https://me:hunter@example.com/'",
            "other = 'ghp_hunter0123456789'",
+           "other = 'https://example.com/?sig=hunter'",
            "ghp_hunter0123456789 = 1",
        }) {
     EXPECT_THAT(errors_in(text), testing::AllOf(HasSubstr("error"), Not(HasSubstr("hunter"))));
