@@ -1,0 +1,134 @@
+"""Fixtures of the black-box suite.
+
+Every fixture that touches a network depends on `network`, which refuses to work outside
+scripts/isolate. Tests that use none of them run anywhere.
+"""
+
+import contextlib
+import os
+from pathlib import Path
+
+import pytest
+
+from harness import addresses, isolation
+from harness.guest import Guest
+from harness.network import Network
+from harness.origin import Origin
+from harness.programs import require_module
+from harness.proxy import Proxy
+from harness.resolver import Resolver
+from harness.web_server import WebServer
+
+
+def fail_if_skipped_in_ci(report):
+    if report.skipped and os.environ.get("CI"):
+        report.outcome = "failed"
+        report.longrepr = f"a skip is a failure in CI: {report.longrepr}"
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport():
+    fail_if_skipped_in_ci((yield).get_result())
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_make_collect_report():
+    fail_if_skipped_in_ci((yield).get_result())
+
+
+@pytest.fixture(scope="session")
+def binary():
+    default = Path(__file__).parents[2] / "build" / "egressd"
+    path = Path(os.environ.get("EGRESSD", default)).resolve()
+    if not path.is_file():
+        pytest.fail(f"{path} does not exist: build it, or set EGRESSD", pytrace=False)
+    return path
+
+
+@pytest.fixture(scope="session")
+def network():
+    if problem := isolation.problem():
+        pytest.fail(f"{problem}: run network tests under scripts/isolate", pytrace=False)
+    return Network()
+
+
+@pytest.fixture(scope="session")
+def origin_ca(tmp_path_factory):
+    require_module("cryptography")
+    from harness.authority import Authority
+
+    return Authority(tmp_path_factory.mktemp("origin-ca"))
+
+
+@pytest.fixture(scope="session")
+def session_origin(network, origin_ca):
+    with Origin(origin_ca) as origin:
+        with network.internet.entered():
+            origin.listen(addresses.ORIGIN + addresses.NOT_PUBLIC)
+        origin.listen(addresses.THIS_MACHINE)
+        yield origin
+
+
+@pytest.fixture
+def origin(session_origin):
+    """The recording origin, with no records or scripts left from earlier tests."""
+    session_origin.reset()
+    yield session_origin
+    assert session_origin.faults == []
+
+
+@pytest.fixture(scope="session")
+def session_resolver(network):
+    with Resolver(default=[addresses.ORIGIN_V4]) as resolver:
+        yield resolver
+
+
+@pytest.fixture
+def resolver(session_resolver):
+    """The upstream resolver. Until told otherwise, it gives every name the origin's address."""
+    session_resolver.reset()
+    return session_resolver
+
+
+@pytest.fixture(scope="session")
+def web_server(network, origin_ca, tmp_path_factory):
+    with WebServer(network.internet, origin_ca, tmp_path_factory.mktemp("web")) as server:
+        yield server
+
+
+@pytest.fixture
+def guest(network, tmp_path):
+    return Guest(network.guest, tmp_path / "guest")
+
+
+@pytest.fixture(scope="session")
+def new_proxy(binary, origin_ca, session_resolver, tmp_path_factory):
+    """Makes a Proxy that knows the mock resolver and the origins' CA, without starting it."""
+
+    def make(policy="", upstream=None, **settings):
+        known = {"resolvers": [session_resolver.address], "ca_file": str(origin_ca.certificate)}
+        folder = tmp_path_factory.mktemp("proxy")
+        return Proxy(binary, folder, policy, upstream=known | (upstream or {}), **settings)
+
+    return make
+
+
+@pytest.fixture
+def start_proxy(new_proxy, origin, resolver):
+    """Starts proxies that belong to one test, and checks how they end."""
+    with contextlib.ExitStack() as running:
+        yield lambda *args, **settings: running.enter_context(new_proxy(*args, **settings))
+
+
+@pytest.fixture(scope="module")
+def module_proxy(request, new_proxy):
+    with new_proxy(request.module.POLICY, **getattr(request.module, "SETTINGS", {})) as proxy:
+        yield proxy
+
+
+@pytest.fixture
+def proxy(module_proxy, origin, resolver):
+    """The proxy that a module's tests share, made from its POLICY and optional SETTINGS."""
+    module_proxy.change_client()
+    yield module_proxy
+    module_proxy.assert_running()
