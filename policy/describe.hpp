@@ -15,6 +15,8 @@ inline constexpr int policy_json_version = 1;
 // One line of printable ASCII, such as "GET, HEAD https://example.com /docs/**".
 std::string describe_rule(const AllowRule& rule);
 std::string describe_rule(const DenyRule& rule);
+// The first few allow rules of one host, in one line, for a refusal.
+std::string describe_allowed(const HostRules& rules, const Host& host);
 
 // Each ends with a newline.
 std::string describe_as_text(const Policy& policy, std::string_view sandbox,

@@ -86,6 +86,7 @@ class Policy {
 
   void build_index();
   const HostRules& rules_for(const Host& host) const;
+  const HostRules& wildcard_rules_for(const Host& host) const;
 
   std::vector<AllowRule> allow_;
   std::vector<DenyRule> deny_;

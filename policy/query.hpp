@@ -2,6 +2,7 @@
 // key, so what allows must hold for every reading and what refuses needs only one.
 #pragma once
 
+#include <functional>
 #include <string>
 #include <string_view>
 #include <tl/expected.hpp>
@@ -19,6 +20,9 @@ struct QueryParameter {
 
 // The parameters of both readings: split on '&', and split on '&' and ';'.
 std::vector<QueryParameter> read_query(std::string_view query);
+// Only those whose decoded key is wanted.
+std::vector<QueryParameter> read_query(std::string_view query,
+                                       const std::function<bool(std::string_view)>& wanted);
 
 // Whether some origin takes the decoded key `sent` for `name`: in any letter case, after leading
 // spaces, with '.', ' ' or '+' for '_', or with a [subscript].

@@ -1,0 +1,250 @@
+// Policy::decide, stage by stage, and the words of each refusal.
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+
+#include "policy/describe.hpp"
+#include "policy/field_name.hpp"
+#include "policy/guest_credentials.hpp"
+#include "policy/matching.hpp"
+#include "policy/percent.hpp"
+#include "policy/policy.hpp"
+#include "wire/ascii.hpp"
+
+namespace egressd {
+namespace {
+
+constexpr auto override_fields = std::to_array<std::string_view>(
+    {"x-http-method-override", "x-http-method", "x-method-override"});
+
+// Each override is judged like a request of its own, so their number is bounded.
+constexpr std::size_t max_overrides = 4;
+
+tl::unexpected<Refusal> refuse_under(const AllowRule& rule, Reason reason, std::string detail) {
+  return tl::unexpected(Refusal{.reason = reason, .rule = rule.name, .detail = std::move(detail)});
+}
+
+// An origin may end the query at a '#', and would then see other parameters than were judged.
+bool is_readable_query(std::string_view query) {
+  return std::ranges::all_of(query, [](char c) { return c > ' ' && c <= '~' && c != '#'; });
+}
+
+RuleSubject make_subject(const Target& target, const CanonicalPath& path, const HostRules& rules) {
+  RuleSubject subject{.origin = target.origin, .path = path};
+  subject.host_has_path_deny = std::ranges::any_of(rules.deny, &DenyRule::names_paths);
+  if (!target.query) return subject;
+  const auto allow_reads = [](const AllowRule* rule) { return rule->query.has_value(); };
+  const auto deny_reads = [](const DenyRule* rule) { return !rule->query.empty(); };
+  if (std::ranges::any_of(rules.allow, allow_reads) ||
+      std::ranges::any_of(rules.deny, deny_reads)) {
+    subject.parameters = read_query(*target.query);
+    subject.query_has_bad_escape = has_bad_escape(*target.query);
+  }
+  return subject;
+}
+
+// The methods that a framework may act on in place of the real one. Frameworks upper-case them.
+std::vector<std::string> override_methods(const Fields& fields, std::string_view query) {
+  std::vector<std::string> methods;
+  const auto add = [&methods](std::string_view list) {
+    while (!list.empty() && methods.size() <= max_overrides) {
+      const std::string_view method = trim(take_until(list, ','));
+      if (!method.empty()) methods.push_back(upper_case(method));
+    }
+  };
+  for (const Field& field : fields) {
+    if (field_is_any_of(field.name, override_fields)) add(field.value);
+  }
+  const auto is_override = [](std::string_view key) { return key_resembles(key, "_method"); };
+  for (const QueryParameter& parameter : read_query(query, is_override)) add(parameter.value);
+  return methods;
+}
+
+Refusal explain_mismatch(Match match, std::string_view method, const Target& target) {
+  const std::string host = target.origin.host.url_text();
+  const std::string path = printable(target.path);
+  const auto because = [](Reason reason, std::string detail) {
+    return Refusal{.reason = reason, .detail = std::move(detail)};
+  };
+  switch (match) {
+    case Match::wrong_scheme:
+      return because(
+          Reason::scheme_not_allowed,
+          fmt::format("No rule allows {} to {}.", scheme_name(target.origin.scheme), host));
+    case Match::wrong_port:
+      return because(Reason::port_not_allowed,
+                     fmt::format("No rule allows port {} on {}.", target.origin.port, host));
+    case Match::wrong_method:
+      return because(Reason::method_not_allowed,
+                     fmt::format("No rule allows {} on {}.", method, host));
+    case Match::wrong_path:
+      return because(Reason::path_not_allowed,
+                     fmt::format("No rule allows {} for {} on {}.", method, path, host));
+    case Match::only_literal_path:
+      return because(Reason::ambiguous_path,
+                     fmt::format("An origin could read {} as a path outside the rule.", path));
+    case Match::needs_encoded_slash:
+      return because(Reason::ambiguous_path,
+                     fmt::format("An origin could read the %2F in {} as a slash; if this one keeps "
+                                 "it as data, set encoded_slash = true on the rule.",
+                                 path));
+    case Match::path_has_further_readings:
+      return because(Reason::ambiguous_path,
+                     fmt::format("Origins disagree about {}, which starts with // or mixes %2F, "
+                                 "%5C, semicolons, empty segments or '.' segments.",
+                                 path));
+    case Match::wrong_query:
+      return because(Reason::query_not_allowed,
+                     fmt::format("No rule allows this query for {} on {}.", path, host));
+    case Match::whole:
+      break;
+  }
+  return because(Reason::internal_error, "The request could not be judged.");
+}
+
+// Chooses the rule for one request, under its real method or an override.
+struct RuleChooser {
+  const HostRules& rules;
+  const RuleSubject& subject;
+  const Target& target;
+
+  // An override is a header or query value, which a refusal must not repeat.
+  static std::string shown(std::string_view method, bool is_override) {
+    return is_override ? "the overriding method" : printable(method, 40);
+  }
+
+  tl::expected<const AllowRule*, Refusal> choose(std::string_view method, bool is_override) const {
+    for (const DenyRule* rule : rules.deny) {
+      if (!fires(*rule, subject, method)) continue;
+      return tl::unexpected(Refusal{
+          .reason = Reason::denied_by_rule,
+          .rule = rule->name,
+          .detail = fmt::format("A deny rule refuses {} for {} on {}.", shown(method, is_override),
+                                printable(target.path), target.origin.host.url_text())});
+    }
+    const AllowRule* furthest = nullptr;
+    Match best = Match::wrong_scheme;
+    for (const AllowRule* rule : rules.allow) {
+      const Match match = match_rule(*rule, subject, method);
+      if (match == Match::whole) return rule;
+      if (furthest == nullptr || match > best) furthest = rule;
+      best = std::max(best, match);
+    }
+    if (furthest == nullptr) {
+      return refuse(Reason::host_not_allowed,
+                    fmt::format("No rule allows the host {}.", target.origin.host.url_text()));
+    }
+    Refusal refusal = explain_mismatch(best, shown(method, is_override), target);
+    refusal.rule = furthest->name;
+    refusal.allowed = describe_allowed(rules, target.origin.host);
+    return tl::unexpected(std::move(refusal));
+  }
+};
+
+std::uint64_t body_limit(const AllowRule& rule, std::string_view method) {
+  const bool only_reads =
+      equals_ignoring_case(method, "GET") || equals_ignoring_case(method, "HEAD");
+  return rule.max_request_body.value_or(only_reads ? 0 : default_max_request_body);
+}
+
+// Returns the body limit that the real method and every override leave.
+tl::expected<std::uint64_t, Refusal> check_overrides(const RequestHead& head, const AllowRule& rule,
+                                                     const RuleChooser& chooser) {
+  std::uint64_t limit = body_limit(rule, head.method);
+  const auto methods = override_methods(head.fields, chooser.target.query.value_or(""));
+  if (methods.size() > max_overrides || !std::ranges::all_of(methods, is_token)) {
+    return refuse_under(rule, Reason::method_not_allowed,
+                        "The request's method overrides are too many, or are not methods.");
+  }
+  for (const std::string& method : methods) {
+    auto other = chooser.choose(method, true);
+    if (!other) return tl::unexpected(std::move(other.error()));
+    // Otherwise one rule's method could be used with another rule's credential.
+    if ((*other)->credential != rule.credential ||
+        (*other)->effective_guest_credentials() != rule.effective_guest_credentials()) {
+      return refuse_under(rule, Reason::method_not_allowed,
+                          "The overriding method is allowed only with other credentials.");
+    }
+    if (*other != &rule) {
+      limit = std::min(limit, (*other)->max_request_body.value_or(default_max_request_body));
+    }
+  }
+  return limit;
+}
+
+// An offer of h2c may be ignored (RFC 9110 section 7.8), and is: the Upgrade field is dropped.
+bool asks_for_upgrade(const Fields& fields) {
+  for (const Field& field : fields) {
+    if (!equals_ignoring_case(field.name, "upgrade")) continue;
+    for (std::string_view rest = field.value; !rest.empty();) {
+      const std::string_view protocol = trim(take_until(rest, ','));
+      if (!protocol.empty() && !equals_ignoring_case(protocol, "h2c")) return true;
+    }
+  }
+  return false;
+}
+
+// A failure here is final: it never falls through to a broader rule.
+tl::expected<void, Refusal> check_under_rule(const RequestHead& head, std::string_view query,
+                                             const Permit& permit,
+                                             std::span<const std::string> stand_ins) {
+  const AllowRule& rule = permit.rule();
+  if (asks_for_upgrade(head.fields)) {
+    return refuse_under(rule, Reason::upgrade_not_allowed,
+                        "The request asks to switch to another protocol.");
+  }
+  if (head.body.kind == BodySize::Kind::declared && head.body.length > permit.max_request_body()) {
+    return tl::unexpected(permit.oversize_refusal());
+  }
+  if (rule.effective_guest_credentials() != GuestCredentials::refuse) return {};
+  if (const auto place = find_foreign_credential(head.fields, query, rule, stand_ins)) {
+    return refuse_under(
+        rule, Reason::foreign_credential,
+        fmt::format("The request carries a credential of its own in {}.", printable(*place)));
+  }
+  return {};
+}
+
+}  // namespace
+
+tl::expected<Permit, Refusal> Policy::decide(const RequestHead& head, const Target& target) const {
+  auto path = CanonicalPath::parse(target.path);
+  if (!path) return tl::unexpected(std::move(path.error()));
+  const std::string_view query = target.query.value_or("");
+  if (!is_readable_query(query)) {
+    return refuse(Reason::malformed_request,
+                  "The query has a '#' or a byte outside ASCII that is not percent-encoded.");
+  }
+
+  const HostRules& rules = rules_for(target.origin.host);
+  const RuleSubject subject = make_subject(target, *path, rules);
+  const RuleChooser chooser{rules, subject, target};
+  auto rule = chooser.choose(head.method, false);
+  if (!rule) return tl::unexpected(std::move(rule.error()));
+  auto limit = check_overrides(head, **rule, chooser);
+  if (!limit) return tl::unexpected(std::move(limit.error()));
+
+  Permit permit(**rule, target.origin, *limit);
+  auto checked = check_under_rule(head, query, permit, stand_ins_);
+  if (!checked) return tl::unexpected(std::move(checked.error()));
+  return permit;
+}
+
+Reason Permit::oversize_reason() const {
+  return max_request_body_ == 0 ? Reason::body_not_allowed : Reason::request_too_large;
+}
+
+Refusal Permit::oversize_refusal() const {
+  Refusal refusal{.reason = oversize_reason(), .rule = rule_->name};
+  if (max_request_body_ == 0) {
+    refusal.detail = "This request may not have a body.";
+    refusal.allowed = "no body, unless the rule's `max_request_body` gives one room";
+  } else {
+    refusal.detail = "The request's body is larger than its rule allows.";
+    refusal.allowed = fmt::format("a body of up to {} bytes", max_request_body_);
+  }
+  return refusal;
+}
+
+}  // namespace egressd

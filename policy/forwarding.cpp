@@ -1,0 +1,106 @@
+#include "policy/forwarding.hpp"
+
+#include <algorithm>
+#include <array>
+#include <vector>
+
+#include "policy/field_name.hpp"
+#include "policy/guest_credentials.hpp"
+#include "wire/ascii.hpp"
+
+namespace egressd {
+namespace {
+
+// RFC 9110 section 7.6.1, and the framing, which each hop writes for itself.
+constexpr auto hop_fields = std::to_array<std::string_view>(
+    {"connection", "keep-alive", "te", "upgrade", "transfer-encoding", "content-length"});
+
+// The last three make some origins serve another client or path than the one that was judged.
+constexpr auto dropped_request_fields = std::to_array<std::string_view>(
+    {"host", "trailer", "http2-settings", "forwarded", "x-original-url", "x-rewrite-url"});
+
+// Alt-Svc would send the guest around the proxy.
+constexpr auto dropped_response_fields = std::to_array<std::string_view>({"alt-svc"});
+
+bool less_ignoring_case(std::string_view a, std::string_view b) {
+  return std::ranges::lexicographical_compare(a, b, {}, to_lower, to_lower);
+}
+
+// Tells the fields of one message that are meant for this hop alone.
+class HopFields {
+ public:
+  explicit HopFields(const Fields& fields) {
+    for (const Field& field : fields) {
+      if (!equals_ignoring_case(field.name, "connection")) continue;
+      for (std::string_view rest = field.value; !rest.empty();) {
+        const std::string_view name = trim(take_until(rest, ','));
+        if (!field_is_any_of(name, hop_fields)) named_.push_back(name);
+      }
+    }
+    std::ranges::sort(named_, less_ignoring_case);
+  }
+
+  bool contains(std::string_view name) const {
+    return field_is_any_of(name, hop_fields) || field_starts_with(name, "proxy-") ||
+           std::ranges::binary_search(named_, name, less_ignoring_case);
+  }
+
+ private:
+  std::vector<std::string_view> named_;
+};
+
+Fields forwarded_fields(const Fields& fields, bool strips_credentials) {
+  const HopFields hop(fields);
+  Fields kept;
+  kept.reserve(fields.size() + 2);  // room for a credential and Accept-Encoding
+  for (const Field& field : fields) {
+    const bool dropped = hop.contains(field.name) ||
+                         field_is_any_of(field.name, dropped_request_fields) ||
+                         field_starts_with(field.name, "x-forwarded-") ||
+                         (strips_credentials && is_credential_field(field.name));
+    if (!dropped) kept.push_back(field);
+  }
+  return kept;
+}
+
+// What lies between two '&' goes as a whole, so that no part of a key survives behind a ';'.
+std::string without_credentials(std::string_view query, const AllowRule& rule) {
+  std::string kept;
+  while (!query.empty()) {
+    const std::string_view piece = take_until(query, '&');
+    if (!has_credential_parameter(piece, rule)) kept.append(piece).append("&");
+  }
+  if (!kept.empty()) kept.pop_back();
+  return kept;
+}
+
+}  // namespace
+
+ForwardedRequest::ForwardedRequest(const RequestHead& head, const Target& target,
+                                   const Permit& permit)
+    : authority_(permit.origin().authority()) {
+  // Under `refuse` only stand-ins have come this far, and the origin has no use for them.
+  const bool strips = permit.rule().effective_guest_credentials() != GuestCredentials::pass;
+  request_.method = head.method;
+  request_.authority = authority_;
+  request_.path = target.path;
+  request_.query = target.query;
+  request_.fields = forwarded_fields(head.fields, strips);
+  request_.body = head.body;
+  if (strips && target.query && has_credential_parameter(*target.query, permit.rule())) {
+    stripped_query_ = without_credentials(*target.query, permit.rule());
+    request_.query = stripped_query_;
+    if (stripped_query_.empty()) request_.query.reset();
+  }
+}
+
+void filter_response_fields(Fields& fields) {
+  const HopFields hop(fields);
+  // An origin's Egressd-* field could pass for a refusal by the proxy.
+  std::erase_if(fields, [&hop](const Field& field) {
+    return hop.contains(field.name) || field_is_any_of(field.name, dropped_response_fields) ||
+           field_starts_with(field.name, "egressd-");
+  });
+}
+
+}  // namespace egressd

@@ -1,0 +1,119 @@
+#include "policy/guest_credentials.hpp"
+
+#include <openssl/evp.h>
+
+#include <algorithm>
+#include <array>
+#include <vector>
+
+#include "policy/field_name.hpp"
+#include "policy/query.hpp"
+#include "wire/ascii.hpp"
+
+namespace egressd {
+namespace {
+
+constexpr auto credential_fields = std::to_array<std::string_view>({"authorization",
+                                                                    "cookie",
+                                                                    "x-api-key",
+                                                                    "api-key",
+                                                                    "apikey",
+                                                                    "x-api-token",
+                                                                    "x-goog-api-key",
+                                                                    "private-token",
+                                                                    "job-token",
+                                                                    "deploy-token",
+                                                                    "x-auth-token",
+                                                                    "x-auth-key",
+                                                                    "x-access-token",
+                                                                    "x-vault-token",
+                                                                    "x-consul-token",
+                                                                    "x-amz-security-token",
+                                                                    "ocp-apim-subscription-key",
+                                                                    "x-functions-key",
+                                                                    "x-jfrog-art-api",
+                                                                    "x-nuget-apikey",
+                                                                    "dd-api-key",
+                                                                    "circle-token"});
+
+constexpr auto credential_keys = std::to_array<std::string_view>(
+    {"access_token", "private_token", "api_key", "api-key", "apikey", "key", "token", "job_token",
+     "auth_token", "oauth_token", "client_secret", "subscription-key"});
+
+// The listed name that a key stands for, unless the rule claims that key for ordinary data.
+std::optional<std::string_view> credential_key(std::string_view key, const AllowRule& rule) {
+  const auto* found = std::ranges::find_if(
+      credential_keys, [key](std::string_view name) { return key_resembles(key, name); });
+  if (found == credential_keys.end()) return std::nullopt;
+  if (rule.query && std::ranges::find(*rule.query, key, &QueryPattern::key) != rule.query->end()) {
+    return std::nullopt;
+  }
+  return *found;
+}
+
+std::vector<QueryParameter> credential_parameters(std::string_view query, const AllowRule& rule) {
+  return read_query(
+      query, [&rule](std::string_view key) { return credential_key(key, rule).has_value(); });
+}
+
+std::optional<std::string> decode_base64(std::string_view text) {
+  const std::vector<unsigned char> encoded(text.begin(), text.end());
+  std::vector<unsigned char> decoded(text.size());
+  const int size =
+      EVP_DecodeBlock(decoded.data(), encoded.data(), static_cast<int>(encoded.size()));
+  if (size < 3) return std::nullopt;
+  // OpenSSL counts the padding as bytes.
+  const int padding = (text.ends_with("=") ? 1 : 0) + (text.ends_with("==") ? 1 : 0);
+  return std::string(decoded.begin(), decoded.begin() + size - padding);
+}
+
+bool is_stand_in(std::string_view value, std::span<const std::string> stand_ins) {
+  return std::binary_search(stand_ins.begin(), stand_ins.end(), value);
+}
+
+// RFC 7617. A token goes in the password, or in the user with no real password after it.
+bool is_basic_stand_in(std::string_view encoded, std::span<const std::string> stand_ins) {
+  const auto pair = decode_base64(encoded);
+  if (!pair) return false;
+  std::string_view password = *pair;
+  const std::string_view user = take_until(password, ':');
+  return is_stand_in(password.empty() || password == "x-oauth-basic" ? user : password, stand_ins);
+}
+
+bool is_harmless_field_value(std::string_view value, std::span<const std::string> stand_ins) {
+  if (value.empty() || is_stand_in(value, stand_ins)) return true;
+  const std::string_view scheme = take_until(value, ' ');
+  if (equals_ignoring_case(scheme, "Basic")) return is_basic_stand_in(trim(value), stand_ins);
+  return (equals_ignoring_case(scheme, "Bearer") || equals_ignoring_case(scheme, "token")) &&
+         is_stand_in(trim(value), stand_ins);
+}
+
+}  // namespace
+
+std::string stand_in_for(std::string_view credential_name) {
+  return std::string("phantom_").append(credential_name);
+}
+
+bool is_credential_field(std::string_view name) { return field_is_any_of(name, credential_fields); }
+
+bool has_credential_parameter(std::string_view query, const AllowRule& rule) {
+  return !credential_parameters(query, rule).empty();
+}
+
+std::optional<std::string> find_foreign_credential(const Fields& fields, std::string_view query,
+                                                   const AllowRule& rule,
+                                                   std::span<const std::string> stand_ins) {
+  for (const Field& field : fields) {
+    if (is_credential_field(field.name) && !is_harmless_field_value(field.value, stand_ins)) {
+      return std::string(field.name);
+    }
+  }
+  for (const QueryParameter& parameter : credential_parameters(query, rule)) {
+    if (!parameter.value.empty() && !is_stand_in(parameter.value, stand_ins)) {
+      return std::string(*credential_key(parameter.key, rule));
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace egressd
