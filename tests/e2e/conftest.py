@@ -53,11 +53,16 @@ def network():
 
 
 @pytest.fixture(scope="session")
-def origin_ca(tmp_path_factory):
+def new_authority(tmp_path_factory):
     require_module("cryptography")
     from harness.authority import Authority
 
-    return Authority(tmp_path_factory.mktemp("origin-ca"))
+    return lambda **options: Authority(tmp_path_factory.mktemp("authority"), **options)
+
+
+@pytest.fixture(scope="session")
+def origin_ca(new_authority):
+    return new_authority()
 
 
 @pytest.fixture(scope="session")

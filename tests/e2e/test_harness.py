@@ -5,9 +5,11 @@ import socket
 import pytest
 
 from harness import addresses, isolation
-from harness.checks import assert_ok
+from harness.checks import assert_cut_off, assert_ok
 from harness.client import Client, tls_context
 from harness.dead_ends import black_hole
+from harness.http1 import crlf
+from harness.origin import Connection
 from harness.web_server import CONTENT, GIT_PASSWORD, GIT_USER
 
 
@@ -20,6 +22,20 @@ def test_origin_answers_and_records_on_every_address(origin, origin_ca):
         client.close()
     assert [connection.address for connection in origin.connections] == everywhere
     assert [request.body for request in origin.requests] == [b"onetwo"] * len(everywhere)
+
+
+@pytest.mark.parametrize("end", [Connection.finish, Connection.close, Connection.reset])
+def test_client_tells_an_orderly_end_from_a_cut(origin, origin_ca, end):
+    resume = origin.send_in_two("/", crlf("HTTP/1.1 200 OK||one"), b"two", end)
+    client = Client((addresses.ORIGIN_V4, 443), authority="a.example")
+    client.start_tls("a.example", tls_context(origin_ca.certificate)).send_request("GET", "/")
+    reply = client.read_head()
+    assert reply.read_body(at_least=3) == b"one"
+    resume.set()
+    if end is Connection.finish:
+        assert reply.read_body() == b"onetwo"
+    else:
+        assert_cut_off(reply)
 
 
 def test_black_hole_drops_connections(network):

@@ -31,7 +31,6 @@ class Authority:
     """Keeps its own certificate and key in the files `certificate` and `key`."""
 
     def __init__(self, folder, days_left=365):
-        folder.mkdir(exist_ok=True)
         self.folder = folder
         self.certificate, self.key = folder / "root.pem", folder / "root.key"
         self._name = common_name(f"Test root {folder.name}")

@@ -61,6 +61,11 @@ class Stream:
         self._consumed += len(data)
         return data
 
+    def read_exactly(self, count):
+        while len(self.received) - self._consumed < count:
+            self._fill()
+        return self.read_some(count)
+
     def read_through(self, delimiter):
         while (position := self.received.find(delimiter, self._consumed)) < 0:
             self._fill()
