@@ -214,6 +214,6 @@ REFUSED = [
     ),
     *refused("denied_by_rule", "GET https://wide.example.com/?a=1&debug=on", rule="no-debug"),
     *refused("request_too_large", "POST https://api.example.com/upload", body=b"x" * 1001),
-    *refused("request_too_large", "GET https://open.example.com/", body=b"x"),
+    *refused("body_not_allowed", "GET https://open.example.com/", body=b"x"),
     *refused("request_too_large", "PUT https://wide.example.com/small", body=b"x" * 11),
 ]

@@ -91,7 +91,7 @@ def test_body_of_a_refused_request_is_not_read_as_a_request(proxy, origin):
     client.send_request("GET", "/", body=crlf(SMUGGLED))
     with contextlib.suppress(*GONE):
         client.send_request("GET", "/last", {"Connection": "close"})
-    assert_refused(proxy, client.read_reply(), "request_too_large")
+    assert_refused(proxy, client.read_reply(), "body_not_allowed")
     client.read_to_end()
     assert "/smuggled" not in origin.targets
 

@@ -48,7 +48,7 @@ def test_streamed_request_is_stopped_at_the_limit(proxy, origin):
 
 def test_get_carries_no_streamed_body(proxy, origin):
     reply = proxy.tunnel(DEFAULT).request("GET", "/", body=["marker"])
-    assert_refused(proxy, reply, "request_too_large")
+    assert_refused(proxy, reply, "body_not_allowed")
     assert [request for request in origin.requests if request.body or request.complete] == []
 
 

@@ -7,7 +7,8 @@ from .http1 import GONE
 REASONS = {
     400: "malformed_request ambiguous_path",
     403: "host_not_allowed port_not_allowed scheme_not_allowed method_not_allowed path_not_allowed "
-    "query_not_allowed upgrade_not_allowed denied_by_rule address_not_allowed foreign_credential",
+    "query_not_allowed upgrade_not_allowed denied_by_rule address_not_allowed foreign_credential "
+    "body_not_allowed",
     408: "request_timeout",
     413: "request_too_large",
     414: "target_too_long",
