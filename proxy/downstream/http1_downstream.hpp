@@ -1,0 +1,31 @@
+// One HTTP/1 request and its reply on a client's connection. The connection stays open only when
+// both were complete, so that no byte of one message can be read as the next.
+#pragma once
+
+#include "proxy/downstream/session.hpp"
+#include "proxy/http1_peer.hpp"
+
+namespace egressd {
+
+class Http1Downstream final : public Http1Peer<Downstream> {
+ public:
+  Http1Downstream(Session& session, const RequestHead& head);
+  ~Http1Downstream() override;
+
+  void send_interim(const ResponseHead& head) override;
+  void send_head(const ResponseHead& head) override;
+  Presence presence() override;
+  void abort_reply() override { is_aborted_ = true; }
+
+  // For a refusal after which the connection cannot be trusted.
+  void close_after_reply() { keeps_open_ = false; }
+  Ending ending() const;
+
+ private:
+  Session& session_;
+  bool is_http10_;
+  bool keeps_open_;
+  bool is_aborted_ = false;
+};
+
+}  // namespace egressd

@@ -1,0 +1,39 @@
+#include "proxy/downstream/internal_pages.hpp"
+
+#include <fmt/core.h>
+
+#include "policy/describe.hpp"
+#include "wire/ascii.hpp"
+
+namespace egressd {
+namespace {
+
+std::string policy_text(const Sandbox& sandbox) {
+  if (sandbox.describe) return describe_as_text(*sandbox.policy, sandbox.name, sandbox.digest);
+  return "This sandbox reaches the network through egressd. Its operator has hidden the rules.\n";
+}
+
+std::string policy_json(const Sandbox& sandbox) {
+  if (sandbox.describe) return describe_as_json(*sandbox.policy, sandbox.name, sandbox.digest);
+  std::string name;
+  append_json_string(name, sandbox.name);
+  return fmt::format(R"({{"version":{},"sandbox":{},"policy":"{}","hidden":true}}{})",
+                     policy_json_version, name, sandbox.digest, '\n');
+}
+
+}  // namespace
+
+tl::expected<Page, Refusal> internal_page(const Sandbox& sandbox, std::string_view ca_pem,
+                                          std::string_view method, std::string_view path) {
+  if (method != "GET" && method != "HEAD") {
+    return refuse(Reason::method_not_allowed, "The pages of egressd.internal can only be read.");
+  }
+  if (path == "/") return Page{.body = policy_text(sandbox)};
+  if (path == "/policy") return Page{.content_type = json_type, .body = policy_json(sandbox)};
+  if (path == "/ca.pem") {
+    return Page{.content_type = "application/x-pem-file", .body = std::string(ca_pem)};
+  }
+  return Page{.status = 404, .body = "egressd.internal has /, /policy and /ca.pem.\n"};
+}
+
+}  // namespace egressd

@@ -1,0 +1,69 @@
+// The waits of a connection that a client opened. Each has a deadline and a bound on memory, so a
+// client that goes quiet or never stops cannot hold the connection for ever.
+#pragma once
+
+#include <tl/expected.hpp>
+
+#include "policy/reason.hpp"
+#include "proxy/io/stream.hpp"
+#include "proxy/io/task.hpp"
+#include "proxy/settings.hpp"
+#include "wire/http_head.hpp"
+
+namespace egressd {
+
+// Tells one loop's connections that the server is stopping.
+struct Drain {
+  explicit Drain(EventLoop& loop) : signal(loop) {}
+  void begin() {
+    has_begun = true;
+    signal.raise();
+  }
+
+  bool has_begun = false;
+  Signal signal;
+};
+
+// What becomes of the connection after a reply.
+enum class Ending : std::uint8_t {
+  reset,  // the only sign of a cut-off reply that has no framing
+  cut,    // closed without TLS's close_notify
+  close,
+  keep_open,
+};
+
+class Session {
+ public:
+  Session(EventLoop& loop, BufferPool& buffers, FileDescriptor socket, const Limits& limits,
+          Drain& drain)
+      : stream_(loop, buffers, std::move(socket)),
+        limits_(limits),
+        drain_(drain),
+        deadline_(loop, stream_.activity()) {}
+
+  Stream& stream() { return stream_; }
+  bool is_draining() const { return drain_.has_begun; }
+
+  // Whether something arrived, before the client closed, the time ran out or the drain began.
+  Task<bool> await_input(bool is_first);
+  // Whether input() grew to `size` bytes in time.
+  Task<bool> read_at_least(std::size_t size);
+  Task<tl::expected<RequestHead, Refusal>> read_head();
+  Task<bool> handshake();
+  Task<bool> flush();
+
+  // Sends what is queued, and returns whether the connection goes on. If not, it first lets the
+  // client finish sending for a while: closing on unread bytes resets, and the reply would be lost.
+  Task<bool> finish_reply(Ending ending);
+
+ private:
+  Task<Io> keep_trying(Io (*operation)(Stream&));
+  Task<> linger();
+
+  Stream stream_;
+  const Limits& limits_;
+  Drain& drain_;
+  Timer deadline_;
+};
+
+}  // namespace egressd

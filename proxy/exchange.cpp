@@ -1,0 +1,187 @@
+#include "proxy/exchange.hpp"
+
+#include "policy/forwarding.hpp"
+#include "proxy/downstream/internal_pages.hpp"
+#include "proxy/downstream/own_reply.hpp"
+#include "proxy/relay.hpp"
+
+namespace egressd {
+namespace {
+
+constexpr std::chrono::seconds open_record_delay{1};
+
+// RFC 9110 section 9.2.2. A body is not kept, so a request with one is never sent twice.
+bool can_replay(const RequestHead& head) {
+  const std::string_view method = head.method;
+  return head.body.is_empty() && (method == "GET" || method == "HEAD" || method == "OPTIONS" ||
+                                  method == "PUT" || method == "DELETE");
+}
+
+// What the guest chose to send, before the body.
+std::uint64_t head_bytes(const OutgoingRequest& request) {
+  std::uint64_t size = request.method.size() + request.path.size();
+  if (request.query) size += request.query->size();
+  for (const Field& field : request.fields) size += field.name.size() + field.value.size();
+  return size;
+}
+
+class Exchange {
+ public:
+  Exchange(WorkerState& worker, const Endpoint& client, const RequestHead& head,
+           Downstream& downstream)
+      : worker_(worker),
+        sandbox_(worker.sandbox),
+        head_(head),
+        downstream_(downstream),
+        record_{.id = worker.recorder.new_id(), .client = client, .method = head.method},
+        started_(worker.loop.now()),
+        open_timer_(worker.loop, [this] { record_as_open(); }) {
+    open_timer_.set(open_record_delay);
+  }
+  Exchange(const Exchange&) = delete;
+  Exchange& operator=(const Exchange&) = delete;
+
+  ~Exchange() {
+    if (!is_concluded_ && std::uncaught_exceptions() == 0) record_.reason = Reason::shutting_down;
+    record_.duration = Clock::now() - started_;
+    worker_.recorder.record(*sandbox_, record_);
+  }
+
+  Task<Outcome> run(const Entrance& entrance) {
+    auto target = locate(head_, entrance);
+    if (!target) co_return fail_without_target(entrance, std::move(target.error()));
+    note(target_.emplace(std::move(*target)));
+
+    if (!worker_.services.log.accepts_requests()) {
+      co_return refuse(Reason::log_unavailable, "The decision log cannot be written.");
+    }
+    if (target_->origin.host.is_internal()) co_return answer_internal();
+
+    const auto permit = sandbox_->policy->decide(head_, *target_);
+    if (!permit) co_return tl::unexpected(permit.error());
+    record_.rule = permit->rule().name;
+
+    const auto token = fetch_token(*permit);
+    if (!token) co_return tl::unexpected(token.error());
+
+    std::unique_ptr<Upstream> upstream =
+        worker_.pool.take(sandbox_->name, *permit, worker_.own_addresses, !can_replay(head_));
+    while (true) {
+      if (!upstream) {
+        auto connected = co_await worker_.connector.connect(*permit, worker_.own_addresses);
+        if (!connected) co_return fail_to_connect(std::move(connected.error()));
+        upstream = std::move(*connected);
+      }
+      Outcome outcome = send_head(*upstream, *permit, token->get());
+      if (outcome)
+        outcome = co_await relay(worker_.loop, worker_.services.limits, downstream_, *upstream,
+                                 *permit, *token, record_);
+      if (outcome) worker_.pool.put(sandbox_->name, permit->origin(), std::move(upstream));
+      if (outcome || !is_worth_replaying(outcome.error(), *upstream)) co_return outcome;
+      upstream.reset();
+    }
+  }
+
+  void conclude(Outcome outcome) {
+    is_concluded_ = true;
+    record_.reason.reset();
+    if (outcome) return;
+    refusal_ = std::move(outcome.error());
+    record_.reason = refusal_.reason;
+    if (!refusal_.rule.empty()) record_.rule = refusal_.rule;
+    if (record_.status != 0 || refusal_.reason == Reason::client_closed) {
+      downstream_.abort_reply();
+      return;
+    }
+    record_.status = reason_status(refusal_.reason);
+    send_refusal(downstream_, head_, refusal_, record_.id, sandbox_->describe);
+  }
+
+ private:
+  void note(const Target& target) {
+    record_.scheme = target.origin.scheme;
+    record_.host = target.origin.host.text();
+    record_.port = target.origin.port;
+    record_.path = target.path;
+  }
+
+  Outcome fail_without_target(const Entrance& entrance, Refusal refusal) {
+    if (entrance.host) record_.host = entrance.host->text();
+    record_.port = entrance.port.value_or(0);
+    return tl::unexpected(std::move(refusal));
+  }
+
+  Outcome fail_to_connect(ConnectFailure failure) {
+    record_.address = failure.address;
+    return tl::unexpected(std::move(failure.refusal));
+  }
+
+  Outcome answer_internal() {
+    const auto page =
+        internal_page(*sandbox_, worker_.services.ca_pem, head_.method, target_->path);
+    if (!page) return tl::unexpected(page.error());
+    record_.status = page->status;
+    send_page(downstream_, head_, *page);
+    return {};
+  }
+
+  // Null for a rule that has no credential.
+  tl::expected<std::shared_ptr<const Token>, Refusal> fetch_token(const Permit& permit) {
+    const std::string& credential = permit.rule().credential;
+    if (credential.empty()) return nullptr;
+    record_.credential = credential;
+    auto token = worker_.services.broker.token(sandbox_->name, credential);
+    if (!token) return refuse(Reason::credential_unavailable, "The credential has no valid token.");
+    return token;
+  }
+
+  Outcome send_head(Upstream& upstream, const Permit& permit, const Token* token) {
+    record_.address = upstream.address();
+    ForwardedRequest forwarded(head_, *target_, permit);
+    const std::uint64_t size = head_bytes(forwarded.request());
+    std::string query;
+    if (token != nullptr && !token->inject(forwarded.request(), permit.origin(), query)) {
+      return refuse(Reason::credential_unavailable, "The credential is not for this host.");
+    }
+    upstream.send_head(forwarded.request(), token != nullptr);
+    record_.bytes_out += size;
+    return {};
+  }
+
+  // The origin closed a pooled connection just as it was used. A new one is never stale.
+  bool is_worth_replaying(const Refusal& refusal, const Upstream& upstream) const {
+    return refusal.reason == Reason::upstream_protocol && upstream.may_be_stale() &&
+           can_replay(head_);
+  }
+
+  // Only an allowed request waits, so only one can still be open.
+  void record_as_open() {
+    Record open = record_;
+    open.reason.reset();
+    open.is_open = true;
+    open.duration = worker_.loop.now() - started_;
+    worker_.recorder.write(*sandbox_, open);
+  }
+
+  WorkerState& worker_;
+  std::shared_ptr<const Sandbox> sandbox_;
+  const RequestHead& head_;
+  Downstream& downstream_;
+  std::optional<Target> target_;
+  Refusal refusal_;
+  Record record_;
+  Clock::time_point started_;
+  Timer open_timer_;
+  bool is_concluded_ = false;
+};
+
+}  // namespace
+
+Task<> run_exchange(WorkerState& worker, const Endpoint& client, const Entrance& entrance,
+                    const RequestHead& head, Downstream& downstream) {
+  Exchange exchange(worker, client, head, downstream);
+  Outcome outcome = co_await exchange.run(entrance);
+  exchange.conclude(std::move(outcome));
+}
+
+}  // namespace egressd

@@ -1,0 +1,15 @@
+// The life of one request, whatever protocol carried it. Nothing is looked up, dialled or sent
+// before the gate has allowed it, and it is recorded on every way out, cancellation included.
+#pragma once
+
+#include "policy/target.hpp"
+#include "proxy/peer.hpp"
+#include "proxy/worker.hpp"
+
+namespace egressd {
+
+// When it ends, the reply is queued whole or has been aborted.
+Task<> run_exchange(WorkerState& worker, const Endpoint& client, const Entrance& entrance,
+                    const RequestHead& head, Downstream& downstream);
+
+}  // namespace egressd

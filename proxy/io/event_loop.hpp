@@ -1,0 +1,153 @@
+// One thread's event loop, and the three things that wait on it: signals, timers and descriptors.
+// A coroutine is resumed only from the loop, never from inside the call that woke it, and whatever
+// is destroyed stops waiting. So no callback can reach a dead object. Only post() is thread-safe.
+#pragma once
+
+#include <boost/intrusive/list.hpp>
+#include <chrono>
+#include <coroutine>
+#include <functional>
+#include <memory>
+
+#include "proxy/io/file_descriptor.hpp"
+
+namespace egressd {
+
+using Clock = std::chrono::steady_clock;
+
+using Link =
+    boost::intrusive::list_base_hook<boost::intrusive::link_mode<boost::intrusive::auto_unlink>>;
+template <typename Linked>
+using LinkedList = boost::intrusive::list<Linked, boost::intrusive::base_hook<Link>,
+                                          boost::intrusive::constant_time_size<false>>;
+
+struct Waiter : Link {
+  std::coroutine_handle<> coroutine;
+};
+
+class Timer;
+
+class EventLoop {
+ public:
+  // Timers are found by one sweep at this interval, so they fire up to this much late.
+  static constexpr std::chrono::milliseconds sweep_interval{50};
+
+  EventLoop();
+  EventLoop(const EventLoop&) = delete;
+  EventLoop& operator=(const EventLoop&) = delete;
+  ~EventLoop();
+
+  void run();
+  void stop();
+  void post(std::function<void()> work);
+
+  // When the event being handled was noticed.
+  Clock::time_point now() const { return now_; }
+
+ private:
+  friend class Signal;
+  friend class Timer;
+  friend class Descriptor;
+  struct Reactor;
+
+  template <typename Work>
+  void handle(const Work& work);
+  void sweep();
+
+  LinkedList<Waiter> ready_;
+  LinkedList<Timer> timers_;
+  Clock::time_point now_ = Clock::now();
+  std::unique_ptr<Reactor> reactor_;
+};
+
+// "Something changed; look again." It has no memory, so check the condition before waiting.
+class Signal {
+ public:
+  explicit Signal(EventLoop& loop) : loop_(loop) {}
+  void raise() { loop_.ready_.splice(loop_.ready_.end(), waiters_); }
+
+  class [[nodiscard]] Wait : public std::suspend_always {
+   public:
+    Wait(Signal& first, Signal* second) : first_(first), second_(second) {}
+    void await_suspend(std::coroutine_handle<> coroutine) noexcept {
+      on_first_.coroutine = on_second_.coroutine = coroutine;
+      first_.waiters_.push_back(on_first_);
+      if (second_ != nullptr) second_->waiters_.push_back(on_second_);
+    }
+    void await_resume() noexcept {
+      on_first_.unlink();
+      on_second_.unlink();
+    }
+
+   private:
+    Signal& first_;
+    Signal* second_;
+    Waiter on_first_;
+    Waiter on_second_;
+  };
+
+  Wait wait() { return {*this, nullptr}; }
+  Wait wait_or(Signal& other) { return {*this, &other}; }
+
+ private:
+  EventLoop& loop_;
+  LinkedList<Waiter> waiters_;
+};
+
+// Setting one costs a store, so it can be pushed back at each byte of progress.
+class Timer : public Link {
+ public:
+  // `on_expiry` must not destroy the timer.
+  Timer(EventLoop& loop, std::function<void()> on_expiry)
+      : loop_(loop), on_expiry_(std::move(on_expiry)) {}
+  Timer(EventLoop& loop, Signal& signal) : Timer(loop, [&signal] { signal.raise(); }) {}
+  Timer(const Timer&) = delete;
+  Timer& operator=(const Timer&) = delete;
+  ~Timer() = default;
+
+  void set(Clock::duration from_now) {
+    expiry_ = loop_.now() + from_now;
+    expired_ = false;
+    if (!is_linked()) loop_.timers_.push_back(*this);
+  }
+  bool expired() const { return expired_; }
+
+ private:
+  friend class EventLoop;
+  EventLoop& loop_;
+  std::function<void()> on_expiry_;
+  Clock::time_point expiry_;
+  bool expired_ = false;
+};
+
+// A non-blocking descriptor and what is known of its readiness.
+class Descriptor {
+ public:
+  Descriptor(EventLoop& loop, FileDescriptor descriptor);
+  Descriptor(const Descriptor&) = delete;
+  Descriptor& operator=(const Descriptor&) = delete;
+  ~Descriptor();
+
+  int get() const { return number_; }
+  Signal& activity() { return activity_; }
+
+  // Each is false from the matching watch call until the kernel reports readiness, or an error, at
+  // which point activity() is raised.
+  bool may_read() const { return may_read_; }
+  bool may_write() const { return may_write_; }
+  void watch_readable();
+  void watch_writable();
+
+ private:
+  struct Registration;
+  void watch(bool for_reading);
+
+  EventLoop& loop_;
+  Signal activity_;
+  int number_;
+  bool may_read_ = true;
+  bool may_write_ = true;
+  std::shared_ptr<Registration> registration_;
+};
+
+}  // namespace egressd

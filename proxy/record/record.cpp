@@ -1,0 +1,111 @@
+#include "proxy/record/record.hpp"
+
+#include <array>
+#include <charconv>
+#include <ctime>
+
+#include "wire/ascii.hpp"
+
+namespace egressd {
+namespace {
+
+constexpr std::size_t max_logged_text = 2048;
+
+std::string_view kind_name(Record::Kind kind) {
+  constexpr std::array<std::string_view, 4> names{"http", "connect", "tls", "dns"};
+  return names[static_cast<std::size_t>(kind)];
+}
+
+}  // namespace
+
+std::string_view verdict_name(Verdict verdict) {
+  constexpr std::array<std::string_view, 3> names{"deny", "error", "allow"};
+  return names[static_cast<std::size_t>(verdict)];
+}
+
+Verdict verdict_for(std::optional<Reason> reason) {
+  if (!reason) return Verdict::allow;
+  return reason_status(*reason) < 500 ? Verdict::deny : Verdict::error;
+}
+
+std::string id_text(std::uint64_t id) {
+  std::string text(16, '0');
+  for (auto digit = text.rbegin(); id != 0; id /= 16) *digit++ = "0123456789abcdef"[id % 16];
+  return text;
+}
+
+std::string_view RecordFormatter::format(const Record& record, std::string_view sandbox,
+                                         std::string_view policy,
+                                         std::chrono::system_clock::time_point now) {
+  add_time(now);
+  add_text("id", id_text(record.id));
+  add_text("sandbox", sandbox);
+  if (record.client) add_text("client", record.client->text());
+  add_text("kind", kind_name(record.kind));
+  add_text("method", record.method);
+  if (record.scheme) add_text("scheme", scheme_name(*record.scheme));
+  add_text("host", record.host);
+  if (record.port != 0) add_number("port", record.port);
+  add_text("path", record.path);
+  if (record.path.size() > max_logged_text) add_number("path_length", record.path.size());
+  add_text("type", record.query_type);
+  add_text("verdict", verdict_name(verdict_for(record.reason)));
+  if (record.reason) add_text("reason", reason_name(*record.reason));
+  add_text("rule", record.rule);
+  add_text("credential", record.credential);
+  if (record.address) add_text("address", record.address->text());
+  if (record.status != 0) add_number("status", record.status);
+  add_number("bytes_out", record.bytes_out);
+  add_number("bytes_in", record.bytes_in);
+  const auto microseconds = static_cast<std::uint64_t>(record.duration.count() / 1000);
+  add_number("duration_ms", microseconds / 1000);
+  add_thousandths(microseconds % 1000);
+  add_text("policy", policy);
+  if (record.is_open) line_ += ",\"open\":true";
+  if (record.count != 0) add_number("count", record.count);
+  line_ += "}\n";
+  return line_;
+}
+
+void RecordFormatter::add_time(std::chrono::system_clock::time_point now) {
+  const auto second = std::chrono::floor<std::chrono::seconds>(now);
+  if (second != second_) {
+    const std::time_t seconds = second.time_since_epoch().count();
+    std::tm parts{};
+    gmtime_r(&seconds, &parts);
+    std::array<char, 64> text{};
+    second_text_.assign(text.data(), std::strftime(text.data(), text.size(), "%FT%T", &parts));
+    second_ = second;
+  }
+  line_ = R"({"time":")";
+  line_ += second_text_;
+  add_thousandths(static_cast<std::uint64_t>((now - second) / std::chrono::milliseconds(1)));
+  line_ += "Z\"";
+}
+
+void RecordFormatter::add_key(std::string_view key) {
+  line_ += ",\"";
+  line_ += key;
+  line_ += "\":";
+}
+
+void RecordFormatter::add_text(std::string_view key, std::string_view value) {
+  if (value.empty()) return;
+  add_key(key);
+  append_json_string(line_, value.substr(0, max_logged_text));
+}
+
+void RecordFormatter::add_number(std::string_view key, std::uint64_t value) {
+  add_key(key);
+  std::array<char, 20> digits{};
+  line_.append(digits.data(), std::to_chars(digits.begin(), digits.end(), value).ptr);
+}
+
+void RecordFormatter::add_thousandths(std::uint64_t value) {
+  line_ += '.';
+  for (const std::uint64_t unit : {100U, 10U, 1U}) {
+    line_ += static_cast<char>('0' + (value / unit % 10));
+  }
+}
+
+}  // namespace egressd

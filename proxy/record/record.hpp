@@ -1,0 +1,69 @@
+// What is remembered of one request, refused connection or DNS query. It has no place for a query
+// value, a header value or a body. Its texts are views of what its maker keeps alive.
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "policy/host.hpp"
+#include "policy/reason.hpp"
+#include "wire/ip.hpp"
+
+namespace egressd {
+
+enum class Verdict : std::uint8_t { deny, error, allow };
+
+std::string_view verdict_name(Verdict verdict);
+// With no reason, allow.
+Verdict verdict_for(std::optional<Reason> reason);
+
+struct Record {
+  enum class Kind : std::uint8_t { http, connect, tls, dns };
+
+  Kind kind = Kind::http;
+  std::uint64_t id = 0;
+  std::optional<Endpoint> client;
+  std::string_view method;
+  std::optional<Scheme> scheme;
+  std::string_view host;
+  std::uint16_t port = 0;
+  std::string_view path;
+  std::string_view query_type;                            // for DNS
+  std::optional<Reason> reason = Reason::internal_error;  // none when allowed
+  std::string_view rule;
+  std::string_view credential;
+  std::optional<IpAddress> address;
+  unsigned status = 0;
+  std::uint64_t bytes_out = 0;  // target, fields and body
+  std::uint64_t bytes_in = 0;   // body
+  std::chrono::nanoseconds duration{};
+  bool is_open = false;
+  std::uint64_t count = 0;  // of the records that a merged one stands for
+};
+
+// Sixteen hexadecimal digits.
+std::string id_text(std::uint64_t id);
+
+// Writes the decision log's lines. It keeps the last second's text, so each thread has its own.
+class RecordFormatter {
+ public:
+  // One line of JSON in printable ASCII, valid until the next call.
+  std::string_view format(const Record& record, std::string_view sandbox, std::string_view policy,
+                          std::chrono::system_clock::time_point now);
+
+ private:
+  void add_time(std::chrono::system_clock::time_point now);
+  void add_key(std::string_view key);
+  void add_text(std::string_view key, std::string_view value);
+  void add_number(std::string_view key, std::uint64_t value);
+  void add_thousandths(std::uint64_t value);
+
+  std::string line_;
+  std::chrono::sys_seconds second_ = std::chrono::sys_seconds::min();
+  std::string second_text_;
+};
+
+}  // namespace egressd

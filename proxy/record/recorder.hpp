@@ -1,0 +1,35 @@
+// One thread's way to the log and the metrics. Whatever ends, ends here.
+#pragma once
+
+#include <functional>
+#include <random>
+
+#include "proxy/record/decision_log.hpp"
+#include "proxy/record/record.hpp"
+#include "proxy/sandbox.hpp"
+
+namespace egressd {
+
+class Recorder {
+ public:
+  explicit Recorder(DecisionLog& log);
+
+  // Random, so that a guest cannot count its neighbours' requests.
+  std::uint64_t new_id() { return ids_(); }
+
+  // For a record that is complete.
+  void record(const Sandbox& sandbox, const Record& record);
+
+  // A line only, for an exchange that is still open.
+  void write(const Sandbox& sandbox, const Record& record);
+
+  // The lines that stand for what the sandbox's flood guard held back.
+  void write_merged(const Sandbox& sandbox);
+
+ private:
+  DecisionLog& log_;
+  RecordFormatter formatter_;
+  std::mt19937_64 ids_;
+};
+
+}  // namespace egressd

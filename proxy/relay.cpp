@@ -1,0 +1,220 @@
+#include "proxy/relay.hpp"
+
+#include <fmt/core.h>
+
+#include "broker/masker.hpp"
+#include "policy/forwarding.hpp"
+
+namespace egressd {
+namespace {
+
+using Piece = BodyPiece::Kind;
+
+// A guest that has stopped sending has usually left, but netcat does that and still listens.
+constexpr std::chrono::milliseconds half_closed_timeout{2000};
+constexpr unsigned max_interim_replies = 100;
+
+tl::unexpected<Refusal> guest_left() { return refuse(Reason::client_closed, "The guest left."); }
+
+tl::unexpected<Refusal> bad_reply(std::string_view cause) {
+  return refuse(Reason::upstream_protocol, fmt::format("The origin's reply failed: {}.", cause));
+}
+
+// Sends what fills whole records, and says whether the peer has room for more.
+Io make_room(Peer& peer) {
+  return peer.backlog() < tls_record_size ? Io::done : peer.flush(Flush::more_follows);
+}
+
+class Relay {
+ public:
+  Relay(const Limits& limits, Downstream& downstream, Upstream& upstream, const Permit& permit,
+        const std::shared_ptr<const Token>& token, Record& record)
+      : limits_(limits),
+        downstream_(downstream),
+        upstream_(upstream),
+        permit_(permit),
+        token_(token),
+        record_(record) {}
+
+  // Does all that can be done without waiting. Returns nothing if there is more to do.
+  std::optional<Outcome> advance(Timer& deadline) {
+    if (Outcome sent = advance_request(); !sent) return sent;
+    if (Outcome received = advance_reply(); !received) return received;
+    // An origin that accepts a request early may still be reading it. One that refuses is not.
+    const bool is_delivered = reply_ == Phase::done;
+    if (is_delivered && (request_ == Phase::done || record_.status >= 300)) return Outcome();
+
+    const Downstream::Presence presence = downstream_.presence();
+    if (presence == Downstream::Presence::gone) return guest_left();
+    if (presence == Downstream::Presence::stopped_sending && !guest_stopped_) {
+      guest_stopped_ = made_progress_ = true;
+    }
+    if (std::exchange(made_progress_, false)) deadline.set(timeout());
+    if (!deadline.expired()) return std::nullopt;
+    return is_delivered ? Outcome() : timed_out();
+  }
+
+ private:
+  enum class Phase : std::uint8_t { head, body, flushing, done };
+
+  Outcome advance_request() {
+    Io room = Io::done;
+    while (request_ == Phase::body && (room = make_room(upstream_)) == Io::done) {
+      const BodyPiece piece = downstream_.read_body();
+      if (piece.kind == Piece::wait) break;
+      if (Outcome passed = pass_request_piece(piece); !passed) return passed;
+    }
+    if (request_ == Phase::done) return {};
+    if (room == Io::done) room = upstream_.flush(Flush::all);
+    // An origin that stopped reading may have said why, so its reply is still awaited.
+    if (room == Io::failed || (room == Io::done && request_ == Phase::flushing)) {
+      request_ = Phase::done;
+      made_progress_ = true;
+    }
+    return {};
+  }
+
+  Outcome pass_request_piece(const BodyPiece& piece) {
+    made_progress_ = true;
+    if (piece.kind == Piece::cut_off) {
+      if (reply_ != Phase::done) return guest_left();
+      request_ = Phase::done;
+    } else if (piece.kind == Piece::malformed) {
+      return refuse(Reason::malformed_request, fmt::format("In the body, {}.", piece.cause));
+    } else if (piece.kind == Piece::end) {
+      upstream_.end_body({});
+      request_ = Phase::flushing;
+    } else {
+      request_bytes_ += piece.data.size();
+      if (request_bytes_ > permit_.max_request_body()) {
+        return tl::unexpected(permit_.oversize_refusal());
+      }
+      record_.bytes_out += piece.data.size();
+      upstream_.write_body({piece.data.data(), piece.data.size()});
+    }
+    return {};
+  }
+
+  Outcome advance_reply() {
+    Io room = Io::done;
+    while (reply_ < Phase::flushing && (room = make_room(downstream_)) == Io::done) {
+      const auto passed = reply_ == Phase::head ? pass_reply_head() : pass_reply_piece();
+      if (!passed) return tl::unexpected(passed.error());
+      if (!*passed) break;
+      made_progress_ = true;
+    }
+    if (reply_ == Phase::done) return {};
+    if (room == Io::done) room = downstream_.flush(Flush::all);
+    if (room == Io::failed) return guest_left();
+    if (room == Io::done && reply_ == Phase::flushing) reply_ = Phase::done;
+    return {};
+  }
+
+  // Each returns whether there was anything to pass on.
+  tl::expected<bool, Refusal> pass_reply_head() {
+    auto read = upstream_.read_head();
+    if (!read) return bad_reply(read.error());
+    if (!*read) return false;
+    ResponseHead& head = **read;
+    if (head.status == 101) return bad_reply("it switched protocols unasked");
+    if (exceeds_reply_limit(head.body.length)) return reply_too_large();
+    filter_response_fields(head.fields);
+    if (token_) token_->mask(head.storage.bytes());
+    if (head.status < 200) {
+      if (++interim_replies_ > max_interim_replies) return bad_reply("too many 1xx replies");
+      downstream_.send_interim(head);
+      return true;
+    }
+    if (token_) masker_.emplace(token_);
+    record_.status = head.status;
+    downstream_.send_head(head);
+    reply_ = Phase::body;
+    return true;
+  }
+
+  tl::expected<bool, Refusal> pass_reply_piece() {
+    const BodyPiece piece = upstream_.read_body();
+    if (piece.kind == Piece::wait) return false;
+    if (piece.kind == Piece::cut_off) return bad_reply("it was cut off");
+    if (piece.kind == Piece::malformed) return bad_reply(piece.cause);
+    if (piece.kind == Piece::end) {
+      end_reply();
+      return true;
+    }
+    if (exceeds_reply_limit(record_.bytes_in + piece.data.size())) return reply_too_large();
+    record_.bytes_in += piece.data.size();
+    if (masker_) {
+      const Masked masked = masker_->feed(piece.data);
+      if (!masked.earlier.empty()) downstream_.write_body(masked.earlier);
+      downstream_.write_body(masked.current);
+    } else {
+      downstream_.write_body({piece.data.data(), piece.data.size()});
+    }
+    return true;
+  }
+
+  void end_reply() {
+    Trailers& trailers = upstream_.trailers();
+    filter_response_fields(trailers.fields);
+    if (masker_) {
+      downstream_.write_body(masker_->finish());
+      token_->mask(trailers.storage.bytes());
+    }
+    downstream_.end_body(trailers.fields);
+    reply_ = Phase::flushing;
+  }
+
+  bool exceeds_reply_limit(std::uint64_t size) const {
+    const auto& limit = permit_.rule().max_response_body;
+    return limit && size > *limit;
+  }
+
+  static tl::unexpected<Refusal> reply_too_large() {
+    return refuse(Reason::response_too_large, "The reply is larger than the rule allows.");
+  }
+
+  std::chrono::milliseconds timeout() const {
+    const bool awaits_first_byte = request_ == Phase::done && reply_ == Phase::head;
+    const auto usual = awaits_first_byte ? limits_.first_byte_timeout : limits_.idle_timeout;
+    return guest_stopped_ && downstream_.backlog() == 0 ? std::min(usual, half_closed_timeout)
+                                                        : usual;
+  }
+
+  Outcome timed_out() const {
+    if (guest_stopped_) return guest_left();
+    if (downstream_.backlog() != 0 || (request_ == Phase::body && upstream_.backlog() == 0)) {
+      return refuse(Reason::request_timeout, "The guest was silent for too long.");
+    }
+    return refuse(Reason::upstream_timeout, "The origin was silent for too long.");
+  }
+
+  const Limits& limits_;
+  Downstream& downstream_;
+  Upstream& upstream_;
+  const Permit& permit_;
+  const std::shared_ptr<const Token>& token_;
+  Record& record_;
+  std::optional<Masker> masker_;
+  Phase request_ = Phase::body;
+  Phase reply_ = Phase::head;
+  std::uint64_t request_bytes_ = 0;
+  unsigned interim_replies_ = 0;
+  bool made_progress_ = true;
+  bool guest_stopped_ = false;
+};
+
+}  // namespace
+
+Task<Outcome> relay(EventLoop& loop, const Limits& limits, Downstream& downstream,
+                    Upstream& upstream, const Permit& permit,
+                    const std::shared_ptr<const Token>& token, Record& record) {
+  Relay state(limits, downstream, upstream, permit, token, record);
+  Timer deadline(loop, downstream.activity());
+  while (true) {
+    std::optional<Outcome> outcome = state.advance(deadline);
+    if (outcome) co_return std::move(*outcome);
+    co_await downstream.activity().wait_or(upstream.activity());
+  }
+}
+
+}  // namespace egressd

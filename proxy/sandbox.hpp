@@ -1,0 +1,23 @@
+// One sandbox under one version of its policy. A request holds its Sandbox from the gate to the
+// log, so it is judged and recorded under the same rules.
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "policy/policy.hpp"
+#include "proxy/record/flood_guard.hpp"
+#include "proxy/record/metrics.hpp"
+
+namespace egressd {
+
+struct Sandbox {
+  std::string name;
+  std::shared_ptr<const Policy> policy;
+  std::string digest;
+  bool describe = false;  // whether the guest may read its rules
+  std::unique_ptr<SandboxMetrics> metrics;
+  std::shared_ptr<FloodGuard> flood_guard;
+};
+
+}  // namespace egressd

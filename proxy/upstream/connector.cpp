@@ -1,0 +1,66 @@
+#include "proxy/upstream/connector.hpp"
+
+#include <cerrno>
+
+#include "proxy/io/notice.hpp"
+#include "proxy/upstream/dialer.hpp"
+#include "proxy/upstream/http1_upstream.hpp"
+
+namespace egressd {
+namespace {
+
+tl::unexpected<ConnectFailure> failure(Refusal refusal, std::optional<IpAddress> address) {
+  return tl::unexpected(ConnectFailure{std::move(refusal), address});
+}
+
+Refusal dial_refusal(const Origin& origin, int error) {
+  Reason reason = error == ETIMEDOUT ? Reason::upstream_timeout : Reason::upstream_connect;
+  if (error == EMFILE || error == ENFILE) reason = Reason::overloaded;
+  return {.reason = reason,
+          .detail = "Connecting to " + origin.text() + " failed: " + error_text(error) + "."};
+}
+
+}  // namespace
+
+Task<tl::expected<std::unique_ptr<Upstream>, ConnectFailure>> Connector::connect(
+    const Permit& permit, const OwnAddresses& own) {
+  const Origin& origin = permit.origin();
+  const Clock::time_point deadline = loop_.now() + timeout_;
+
+  const auto answers = co_await resolver_.resolve(permit, timeout_);
+  if (!answers) co_return failure(answers.error(), std::nullopt);
+
+  const auto vetted = vet_addresses(permit, *answers, own);
+  if (!vetted) co_return failure(vetted.error(), answers->front());
+
+  auto dialled = co_await dial(loop_, buffers_, *vetted, deadline - loop_.now());
+  if (!dialled) {
+    co_return failure(dial_refusal(origin, dialled.error()), vetted->front().endpoint().address);
+  }
+  if (origin.scheme == Scheme::https) {
+    const auto secured = co_await secure(*dialled->stream, origin.host, deadline - loop_.now());
+    if (!secured) co_return failure(secured.error(), dialled->address);
+  }
+  co_return make_http1_upstream(std::move(dialled->stream), dialled->address, loop_.now());
+}
+
+Task<tl::expected<void, Refusal>> Connector::secure(Stream& stream, const Host& host,
+                                                    Clock::duration timeout) {
+  SslPtr tls = tls_.client_for(host);
+  if (!tls) co_return refuse(Reason::internal_error, "TLS could not start: " + openssl_error());
+  stream.start_tls(std::move(tls));
+  Timer deadline(loop_, stream.activity());
+  deadline.set(timeout);
+  Io state = stream.handshake();
+  while (state == Io::wait && !deadline.expired()) {
+    co_await stream.activity().wait();
+    state = stream.handshake();
+  }
+  if (state == Io::done) co_return tl::expected<void, Refusal>();
+  const std::string subject = "The TLS handshake with " + host.text();
+  if (state == Io::wait) co_return refuse(Reason::upstream_timeout, subject + " took too long.");
+  co_return refuse(Reason::upstream_tls,
+                   subject + " failed: " + explain_handshake_failure(stream) + ".");
+}
+
+}  // namespace egressd

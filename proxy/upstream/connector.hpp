@@ -1,0 +1,46 @@
+// From a permit to a new connection: resolve once, vet each answer, dial only those that passed,
+// and verify the certificate. One for each worker.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <tl/expected.hpp>
+
+#include "policy/address.hpp"
+#include "proxy/peer.hpp"
+#include "proxy/settings.hpp"
+#include "proxy/upstream/origin_tls.hpp"
+#include "proxy/upstream/resolver.hpp"
+
+namespace egressd {
+
+struct ConnectFailure {
+  Refusal refusal;
+  std::optional<IpAddress> address;  // the one refused or tried, for the log
+};
+
+class Connector {
+ public:
+  Connector(EventLoop& loop, BufferPool& buffers, const OriginTls& tls,
+            const UpstreamSettings& settings, Clock::duration timeout)
+      : loop_(loop),
+        buffers_(buffers),
+        tls_(tls),
+        timeout_(timeout),
+        resolver_(loop, settings.resolvers) {}
+
+  Task<tl::expected<std::unique_ptr<Upstream>, ConnectFailure>> connect(const Permit& permit,
+                                                                        const OwnAddresses& own);
+
+ private:
+  Task<tl::expected<void, Refusal>> secure(Stream& stream, const Host& host,
+                                           Clock::duration timeout);
+
+  EventLoop& loop_;
+  BufferPool& buffers_;
+  const OriginTls& tls_;
+  Clock::duration timeout_;
+  Resolver resolver_;
+};
+
+}  // namespace egressd

@@ -1,0 +1,25 @@
+// The one place that opens a connection to an origin, and it takes only vetted addresses.
+#pragma once
+
+#include <memory>
+#include <tl/expected.hpp>
+#include <vector>
+
+#include "policy/address.hpp"
+#include "proxy/io/stream.hpp"
+#include "proxy/io/task.hpp"
+
+namespace egressd {
+
+struct Dialled {
+  std::unique_ptr<Stream> stream;
+  IpAddress address;
+};
+
+// Races the addresses as RFC 8305 says, and returns the first that connects. The error is an errno
+// value, ETIMEDOUT when the time ran out.
+Task<tl::expected<Dialled, int>> dial(EventLoop& loop, BufferPool& buffers,
+                                      std::vector<VettedAddress> addresses,
+                                      Clock::duration timeout);
+
+}  // namespace egressd

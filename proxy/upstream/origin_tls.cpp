@@ -1,0 +1,42 @@
+#include "proxy/upstream/origin_tls.hpp"
+
+#include <openssl/x509v3.h>
+
+#include "certs/trust.hpp"
+#include "proxy/io/tls_context.hpp"
+
+namespace egressd {
+
+OriginTls::OriginTls(const std::optional<std::filesystem::path>& ca_file)
+    : context_(make_tls_context(TLS_client_method())) {
+  load_trust(context_.get(), ca_file);
+  SSL_CTX_set_verify(context_.get(), SSL_VERIFY_PEER, nullptr);
+  // Downloads come this way: take several records from the kernel at a time.
+  SSL_CTX_set_default_read_buffer_len(context_.get(), 4 * tls_record_size);
+}
+
+SslPtr OriginTls::client_for(const Host& host) const {
+  SslPtr tls(SSL_new(context_.get()));
+  if (!tls) return nullptr;
+  SSL_set_connect_state(tls.get());
+  X509_VERIFY_PARAM* wanted = SSL_get0_param(tls.get());
+  X509_VERIFY_PARAM_set_hostflags(
+      wanted, X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS | X509_CHECK_FLAG_NEVER_CHECK_SUBJECT);
+  const std::string& name = host.text();
+  const bool named = host.literal()
+                         ? X509_VERIFY_PARAM_set1_ip_asc(wanted, name.c_str()) == 1
+                         : X509_VERIFY_PARAM_set1_host(wanted, name.data(), name.size()) == 1 &&
+                               SSL_set_tlsext_host_name(tls.get(), name.c_str()) == 1;
+  constexpr std::string_view protocols = "\x08http/1.1";
+  const auto* list = reinterpret_cast<const unsigned char*>(protocols.data());
+  if (!named || SSL_set_alpn_protos(tls.get(), list, protocols.size()) != 0) return nullptr;
+  return tls;
+}
+
+std::string explain_handshake_failure(const Stream& stream) {
+  const long verdict = SSL_get_verify_result(stream.tls());
+  if (verdict != X509_V_OK) return X509_verify_cert_error_string(verdict);
+  return stream.tls_failure().empty() ? "the connection ended" : stream.tls_failure();
+}
+
+}  // namespace egressd

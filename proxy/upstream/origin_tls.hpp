@@ -1,0 +1,29 @@
+// TLS towards origins. Every handshake verifies the chain and the name; there is no way to turn
+// that off. Any thread may use it.
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+
+#include "certs/openssl.hpp"
+#include "policy/host.hpp"
+#include "proxy/io/stream.hpp"
+
+namespace egressd {
+
+class OriginTls {
+ public:
+  // Throws std::runtime_error if `ca_file` cannot be used.
+  explicit OriginTls(const std::optional<std::filesystem::path>& ca_file);
+
+  // A client whose handshake succeeds only with `host`. Null on failure.
+  SslPtr client_for(const Host& host) const;
+
+ private:
+  SslContextPtr context_;
+};
+
+std::string explain_handshake_failure(const Stream& stream);
+
+}  // namespace egressd

@@ -1,0 +1,43 @@
+// One worker's idle connections to origins. A connection is handed only to the sandbox that opened
+// it, and only if its address passes the gate again for the new request.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+#include "policy/address.hpp"
+#include "proxy/peer.hpp"
+
+namespace egressd {
+
+class UpstreamPool {
+ public:
+  UpstreamPool(EventLoop& loop, Clock::duration idle_limit);
+
+  // Null if there is none. `make_sure` is for a request that could not be sent a second time.
+  std::unique_ptr<Upstream> take(std::string_view sandbox, const Permit& permit,
+                                 const OwnAddresses& own, bool make_sure);
+
+  // Closes the connection instead if it cannot serve another request.
+  void put(std::string_view sandbox, const Origin& origin, std::unique_ptr<Upstream> upstream);
+
+ private:
+  struct Idle {
+    std::string sandbox;
+    std::unique_ptr<Upstream> upstream;
+    Clock::time_point expiry;
+  };
+
+  void sweep();
+
+  EventLoop& loop_;
+  Clock::duration idle_limit_;
+  std::unordered_map<Origin, std::vector<Idle>> idle_;  // most recent last
+  std::size_t size_ = 0;
+  Timer sweep_timer_;
+};
+
+}  // namespace egressd

@@ -1,0 +1,166 @@
+#include "proxy/upstream/resolver.hpp"
+
+#define CARES_NO_DEPRECATED
+#include <ares.h>
+#include <fcntl.h>
+
+#include <algorithm>
+#include <stdexcept>
+
+#include "proxy/io/socket.hpp"
+
+namespace egressd {
+namespace {
+
+constexpr int longest_ttl_seconds = 60;
+constexpr std::size_t max_cached_names = 4096;
+constexpr std::size_t max_running_lookups = 1024;
+constexpr std::size_t max_addresses = 32;
+
+}  // namespace
+
+struct Resolver::Lookup {
+  explicit Lookup(Resolver& owner) : resolver(owner), finished(owner.loop_) {}
+
+  // c-ares may call this from inside ares_getaddrinfo, and does from inside ares_destroy.
+  static void finish(void* self, int status, int /*timeouts*/, ares_addrinfo* result) {
+    const std::unique_ptr<ares_addrinfo, decltype(&ares_freeaddrinfo)> owner(result,
+                                                                             ares_freeaddrinfo);
+    Lookup& lookup = *static_cast<Lookup*>(self);
+    const int ttl = status == ARES_SUCCESS ? lookup.take(*result) : 0;
+    lookup.status = status;
+    lookup.expiry = lookup.resolver.loop_.now() + std::chrono::seconds(ttl);
+    --lookup.resolver.running_;
+    lookup.finished.raise();
+  }
+
+  // Returns how long the answer holds. An address's own TTL ignores the aliases that led to it.
+  int take(const ares_addrinfo& result) {
+    int ttl = longest_ttl_seconds;
+    for (const auto* alias = result.cnames; alias != nullptr; alias = alias->next) {
+      ttl = std::min(ttl, alias->ttl);
+    }
+    for (const auto* node = result.nodes; node != nullptr; node = node->ai_next) {
+      const auto endpoint = endpoint_of(node->ai_addr);
+      if (endpoint && addresses.size() < max_addresses) addresses.push_back(endpoint->address);
+      ttl = std::min(ttl, node->ai_ttl);
+    }
+    return addresses.empty() ? 0 : std::max(ttl, 0);
+  }
+
+  Resolver& resolver;
+  Signal finished;
+  std::optional<int> status;
+  std::vector<IpAddress> addresses;
+  Clock::time_point expiry = Clock::time_point::max();  // so a running lookup is never dropped
+};
+
+// c-ares closes its sockets when it likes, so the loop watches a duplicate.
+struct Resolver::Socket {
+  Socket(EventLoop& loop, int original)
+      : number(original), descriptor(loop, FileDescriptor(fcntl(original, F_DUPFD_CLOEXEC, 0))) {}
+
+  int number;
+  Descriptor descriptor;
+  bool wants_read = false;
+  bool wants_write = false;
+};
+
+Resolver::Resolver(EventLoop& loop, std::span<const Endpoint> servers)
+    : loop_(loop), timeout_check_(loop, [this] { check_timeouts(); }), watchers_(loop) {
+  ares_options options{};
+  options.flags = ARES_FLAG_NOSEARCH | ARES_FLAG_NOALIASES;
+  options.ndomains = 0;  // NOSEARCH alone does not stop ares_getaddrinfo from searching
+  options.timeout = 1000;
+  options.tries = 3;
+  options.sock_state_cb_data = this;
+  options.sock_state_cb = [](void* self, ares_socket_t number, int read, int write) {
+    static_cast<Resolver*>(self)->on_socket_state(number, read != 0, write != 0);
+  };
+  int status = ares_init_options(&channel_, &options,
+                                 ARES_OPT_FLAGS | ARES_OPT_DOMAINS | ARES_OPT_TIMEOUTMS |
+                                     ARES_OPT_TRIES | ARES_OPT_SOCK_STATE_CB);
+  if (status == ARES_SUCCESS && !servers.empty()) {
+    std::string list;
+    for (const Endpoint& server : servers) list += (list.empty() ? "" : ",") + server.text();
+    status = ares_set_servers_ports_csv(channel_, list.c_str());
+    if (status != ARES_SUCCESS) ares_destroy(channel_);
+  }
+  if (status != ARES_SUCCESS) {
+    throw std::runtime_error(std::string("cannot set up name lookups: ") + ares_strerror(status));
+  }
+}
+
+Resolver::~Resolver() { ares_destroy(channel_); }
+
+Task<tl::expected<std::vector<IpAddress>, Refusal>> Resolver::resolve(const Permit& permit,
+                                                                      Clock::duration timeout) {
+  const Host& host = permit.origin().host;
+  if (host.literal()) co_return std::vector<IpAddress>(1, *host.literal());
+  const std::shared_ptr<Lookup> lookup = find_or_start(host.text());
+  if (!lookup) co_return refuse(Reason::overloaded, "Too many name lookups are running.");
+  Timer deadline(loop_, lookup->finished);
+  deadline.set(timeout);
+  while (!lookup->status && !deadline.expired()) co_await lookup->finished.wait();
+  if (!lookup->addresses.empty()) co_return lookup->addresses;
+  const int status = lookup->status.value_or(ARES_ETIMEOUT);
+  co_return refuse(Reason::upstream_dns,
+                   "The lookup of " + host.text() + " failed: " +
+                       ares_strerror(status == ARES_SUCCESS ? ARES_ENODATA : status) + ".");
+}
+
+std::shared_ptr<Resolver::Lookup> Resolver::find_or_start(const std::string& name) {
+  const auto found = lookups_.find(name);
+  if (found != lookups_.end() && found->second->expiry > loop_.now()) return found->second;
+  if (running_ >= max_running_lookups) return nullptr;
+  if (lookups_.size() >= max_cached_names) {
+    std::erase_if(lookups_, [](const auto& entry) { return entry.second->status.has_value(); });
+  }
+  auto lookup = lookups_[name] = std::make_shared<Lookup>(*this);
+  // Sorting would connect a socket to each answer before the gate has seen it.
+  const ares_addrinfo_hints hints{
+      .ai_flags = ARES_AI_NOSORT, .ai_family = AF_UNSPEC, .ai_socktype = SOCK_STREAM};
+  if (running_++ == 0) timeout_check_.set(EventLoop::sweep_interval);
+  ares_getaddrinfo(channel_, name.c_str(), nullptr, &hints, Lookup::finish, lookup.get());
+  return lookup;
+}
+
+void Resolver::on_socket_state(int number, bool wants_read, bool wants_write) {
+  const bool is_open = wants_read || wants_write;
+  auto found = sockets_.find(number);
+  if (found == sockets_.end()) {
+    if (!is_open) return;
+    try {
+      found = sockets_.emplace(number, std::make_shared<Socket>(loop_, number)).first;
+      watchers_.add(watch(found->second));
+    } catch (const std::exception&) {
+      return;  // Out of descriptors. Nothing may be thrown through c-ares; the lookup times out.
+    }
+  }
+  found->second->wants_read = wants_read;
+  found->second->wants_write = wants_write;
+  found->second->descriptor.activity().raise();
+  if (!is_open) sockets_.erase(found);
+}
+
+Task<> Resolver::watch(std::shared_ptr<Socket> socket) {
+  Descriptor& descriptor = socket->descriptor;
+  while (true) {
+    co_await descriptor.activity().wait();  // first, since c-ares is not to be entered from itself
+    if (!socket->wants_read && !socket->wants_write) co_return;
+    const bool reads = socket->wants_read && descriptor.may_read();
+    const bool writes = socket->wants_write && descriptor.may_write();
+    ares_process_fd(channel_, reads ? socket->number : ARES_SOCKET_BAD,
+                    writes ? socket->number : ARES_SOCKET_BAD);
+    if (!socket->wants_read && !socket->wants_write) co_return;
+    if (socket->wants_read) descriptor.watch_readable();
+    if (socket->wants_write) descriptor.watch_writable();
+  }
+}
+
+void Resolver::check_timeouts() {
+  ares_process_fd(channel_, ARES_SOCKET_BAD, ARES_SOCKET_BAD);
+  if (running_ != 0) timeout_check_.set(EventLoop::sweep_interval);
+}
+
+}  // namespace egressd

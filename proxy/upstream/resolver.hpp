@@ -1,0 +1,50 @@
+// Looks origins up, for one worker. It takes a Permit, so no name reaches a resolver before the
+// gate has allowed it, and only that exact name is asked: no search list applies.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <span>
+#include <string>
+#include <tl/expected.hpp>
+#include <unordered_map>
+#include <vector>
+
+#include "policy/policy.hpp"
+#include "proxy/io/task_group.hpp"
+
+struct ares_channeldata;
+
+namespace egressd {
+
+class Resolver {
+ public:
+  // With no servers, the system's. Throws std::runtime_error.
+  Resolver(EventLoop& loop, std::span<const Endpoint> servers);
+  Resolver(const Resolver&) = delete;
+  Resolver& operator=(const Resolver&) = delete;
+  ~Resolver();
+
+  // Never an empty list. Requests for one name share a lookup.
+  Task<tl::expected<std::vector<IpAddress>, Refusal>> resolve(const Permit& permit,
+                                                              Clock::duration timeout);
+
+ private:
+  struct Lookup;
+  struct Socket;
+
+  std::shared_ptr<Lookup> find_or_start(const std::string& name);
+  void on_socket_state(int number, bool wants_read, bool wants_write);
+  Task<> watch(std::shared_ptr<Socket> socket);
+  void check_timeouts();
+
+  EventLoop& loop_;
+  ares_channeldata* channel_ = nullptr;
+  std::unordered_map<std::string, std::shared_ptr<Lookup>> lookups_;
+  std::size_t running_ = 0;
+  std::map<int, std::shared_ptr<Socket>> sockets_;
+  Timer timeout_check_;
+  TaskGroup watchers_;
+};
+
+}  // namespace egressd

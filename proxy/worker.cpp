@@ -1,0 +1,48 @@
+#include "proxy/worker.hpp"
+
+#include "proxy/downstream/connection.hpp"
+
+namespace egressd {
+namespace {
+
+struct Decrement {
+  void operator()(std::atomic<std::size_t>* count) const { --*count; }
+};
+
+}  // namespace
+
+Worker::Worker(const Services& services, std::shared_ptr<const Sandbox> sandbox, OwnAddresses own)
+    : state_(services, std::move(sandbox), std::move(own)),
+      connections_(state_.loop),
+      thread_([this] { state_.loop.run(); }) {}
+
+Worker::~Worker() {
+  state_.loop.post([this] {
+    connections_.cancel();
+    state_.loop.stop();
+  });
+  thread_.join();
+}
+
+void Worker::adopt(Accepted accepted, Entrance::Kind kind) {
+  ++load_;
+  state_.loop.post([this, kind, shared = std::make_shared<Accepted>(std::move(accepted))] {
+    connections_.add(serve(shared, kind));
+  });
+}
+
+void Worker::set_own_addresses(OwnAddresses own) {
+  state_.loop.post([this, own = std::move(own)] { state_.own_addresses = own; });
+}
+
+void Worker::begin_drain() {
+  state_.loop.post([this] { state_.drain.begin(); });
+}
+
+Task<> Worker::serve(std::shared_ptr<Accepted> accepted, Entrance::Kind kind) {
+  const std::unique_ptr<std::atomic<std::size_t>, Decrement> counted(&load_);
+  GuestConnection connection(state_, std::move(*accepted), kind);
+  co_await connection.run();
+}
+
+}  // namespace egressd

@@ -1,0 +1,72 @@
+// One thread, its event loop, and the guests' connections that live on it from first byte to last.
+// Workers share only what Services holds.
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <string>
+#include <thread>
+
+#include "broker/broker.hpp"
+#include "proxy/admission.hpp"
+#include "proxy/downstream/guest_tls.hpp"
+#include "proxy/downstream/session.hpp"
+#include "proxy/io/task_group.hpp"
+#include "proxy/record/recorder.hpp"
+#include "proxy/upstream/connector.hpp"
+#include "proxy/upstream/pool.hpp"
+
+namespace egressd {
+
+// Each is immutable or thread-safe, and outlives the workers.
+struct Services {
+  const Limits& limits;
+  const UpstreamSettings& upstream;
+  const std::string& ca_pem;
+  GuestTls& guest_tls;
+  const OriginTls& origin_tls;
+  Broker& broker;
+  DecisionLog& log;
+};
+
+// What a worker's connections use. Only its own thread touches it.
+struct WorkerState {
+  WorkerState(const Services& shared, std::shared_ptr<const Sandbox> current, OwnAddresses own)
+      : services(shared), sandbox(std::move(current)), own_addresses(std::move(own)) {}
+
+  Services services;
+  std::shared_ptr<const Sandbox> sandbox;
+  OwnAddresses own_addresses;
+  EventLoop loop;
+  BufferPool buffers;
+  Drain drain{loop};
+  Recorder recorder{services.log};
+  UpstreamPool pool{loop, services.limits.pool_timeout};
+  Connector connector{loop, buffers, services.origin_tls, services.upstream,
+                      services.limits.connect_timeout};
+};
+
+// Its methods are for the thread that made it.
+class Worker {
+ public:
+  Worker(const Services& services, std::shared_ptr<const Sandbox> sandbox, OwnAddresses own);
+  Worker(const Worker&) = delete;
+  Worker& operator=(const Worker&) = delete;
+  // Cuts the connections that are still open, and records their exchanges.
+  ~Worker();
+
+  void adopt(Accepted accepted, Entrance::Kind kind);
+  void set_own_addresses(OwnAddresses own);
+  void begin_drain();
+  std::size_t load() const { return load_.load(std::memory_order_relaxed); }
+
+ private:
+  Task<> serve(std::shared_ptr<Accepted> accepted, Entrance::Kind kind);
+
+  std::atomic<std::size_t> load_ = 0;
+  WorkerState state_;
+  TaskGroup connections_;
+  std::thread thread_;
+};
+
+}  // namespace egressd
