@@ -99,4 +99,8 @@ std::shared_ptr<const Token> StaticBroker::token(std::string_view /*sandbox*/,
   return found == tokens_.end() ? nullptr : found->second;
 }
 
+void StaticBroker::report_fetches(FetchObserver observe) {
+  for (const auto& [credential, token] : tokens_) observe(credential, true);
+}
+
 }  // namespace egressd

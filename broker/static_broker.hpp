@@ -19,6 +19,7 @@ class StaticBroker final : public Broker {
 
   std::shared_ptr<const Token> token(std::string_view sandbox,
                                      std::string_view credential) override;
+  void report_fetches(FetchObserver observe) override;
 
  private:
   std::map<std::string, std::shared_ptr<const Token>, std::less<>> tokens_;

@@ -228,6 +228,9 @@ tl::expected<Permit, Refusal> Policy::decide(const RequestHead& head, const Targ
   Permit permit(**rule, target.origin, *limit);
   auto checked = check_under_rule(head, query, permit, stand_ins_);
   if (!checked) return tl::unexpected(std::move(checked.error()));
+  permit.strips_foreign_credential_ =
+      (*rule)->effective_guest_credentials() == GuestCredentials::strip &&
+      find_foreign_credential(head.fields, query, **rule, stand_ins_);
   return permit;
 }
 

@@ -34,6 +34,7 @@ bool ends_in_number(std::string_view name) {
 
 std::string fix_for_host(std::string_view text) {
   if (text.empty()) return "write a name such as \"api.example.com\"";
+  if (text.find('@') != std::string_view::npos) return "write only the name, with no user in it";
   if (const std::size_t marker = text.find("://"); marker != std::string_view::npos) {
     const std::string_view rest = text.substr(marker + 3);
     return fmt::format(

@@ -34,6 +34,9 @@ class Permit {
   Reason oversize_reason() const;
   Refusal oversize_refusal() const;
 
+  // Whether the guest sent a credential of its own, which the rule strips.
+  bool strips_foreign_credential() const { return strips_foreign_credential_; }
+
  private:
   friend class Policy;
   Permit(const AllowRule& rule, Origin origin, std::uint64_t max_request_body)
@@ -42,6 +45,7 @@ class Permit {
   const AllowRule* rule_;
   Origin origin_;
   std::uint64_t max_request_body_;
+  bool strips_foreign_credential_ = false;
 };
 
 // The rules that name one host, in the order of the file.

@@ -60,6 +60,7 @@ class Exchange {
     const auto permit = sandbox_->policy->decide(head_, *target_);
     if (!permit) co_return tl::unexpected(permit.error());
     record_.rule = permit->rule().name;
+    record_.has_foreign_credential = permit->strips_foreign_credential();
 
     const auto token = fetch_token(*permit);
     if (!token) co_return tl::unexpected(token.error());
@@ -89,6 +90,8 @@ class Exchange {
     refusal_ = std::move(outcome.error());
     record_.reason = refusal_.reason;
     if (!refusal_.rule.empty()) record_.rule = refusal_.rule;
+    if (refusal_.reason == Reason::foreign_credential) record_.has_foreign_credential = true;
+    if (refusal_.reason == Reason::malformed_request) downstream_.close_after_reply();
     if (record_.status != 0 || refusal_.reason == Reason::client_closed) {
       downstream_.abort_reply();
       return;

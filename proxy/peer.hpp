@@ -47,6 +47,9 @@ class Downstream : public Peer {
   virtual void send_head(const ResponseHead& head) = 0;
   virtual Presence presence() = 0;
 
+  // For a request so unclear that what follows it cannot be trusted to be another.
+  virtual void close_after_reply() = 0;
+
   // Ends a reply that has begun, in a way that the guest cannot take for its end.
   virtual void abort_reply() = 0;
 };

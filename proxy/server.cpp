@@ -50,6 +50,9 @@ class Server::Parts {
         sandbox_(make_sandbox(configuration, metrics_)),
         dns_(sandbox_, configuration.dns_answer, recorder_) {
     metrics_.set_ca_expiry(authority.expiry());
+    broker.report_fetches([this](const std::string& credential, bool succeeded) {
+      metrics_.count_fetch(credential, succeeded);
+    });
     const Services services{.limits = limits_,
                             .upstream = configuration.upstream,
                             .ca_pem = authority.certificate_pem(),

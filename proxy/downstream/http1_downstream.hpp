@@ -16,9 +16,8 @@ class Http1Downstream final : public Http1Peer<Downstream> {
   void send_head(const ResponseHead& head) override;
   Presence presence() override;
   void abort_reply() override { is_aborted_ = true; }
+  void close_after_reply() override { keeps_open_ = false; }
 
-  // For a refusal after which the connection cannot be trusted.
-  void close_after_reply() { keeps_open_ = false; }
   Ending ending() const;
 
  private:

@@ -46,6 +46,10 @@ struct Metrics::Families {
   CounterFamily& requests = counter("egressd_requests_total", "Requests and refused connections.");
   CounterFamily& queries = counter("egressd_dns_queries_total", "DNS queries from guests.");
   CounterFamily& bytes = counter("egressd_bytes_total", "Bytes sent to and taken from origins.");
+  CounterFamily& fetches =
+      counter("egressd_credential_fetches_total", "Reads of a credential's source.");
+  CounterFamily& foreign = counter("egressd_foreign_credentials_total",
+                                   "Requests whose own credential was stripped or refused.");
   Counter& log_failures =
       counter("egressd_log_failures_total", "Failed writes and lost lines of the decision log.")
           .Add({});
@@ -78,6 +82,12 @@ void Metrics::count_log_failures(std::uint64_t count) {
   families_->log_failures.Increment(static_cast<double>(count));
 }
 
+void Metrics::count_fetch(const std::string& credential, bool succeeded) {
+  Counter& ok = families_->fetches.Add({{"credential", credential}, {"result", "ok"}});
+  Counter& error = families_->fetches.Add({{"credential", credential}, {"result", "error"}});
+  (succeeded ? ok : error).Increment();
+}
+
 std::string Metrics::text() const {
   return prometheus::TextSerializer().Serialize(families_->registry.Collect());
 }
@@ -105,6 +115,7 @@ struct SandboxMetrics::Series {
   Counter& dns_denied = families.queries.Add({{"sandbox", sandbox}, {"verdict", "deny"}});
   Counter& bytes_out = families.bytes.Add({{"sandbox", sandbox}, {"direction", "out"}});
   Counter& bytes_in = families.bytes.Add({{"sandbox", sandbox}, {"direction", "in"}});
+  Counter& foreign = families.foreign.Add({{"sandbox", sandbox}});
   std::map<std::string, std::vector<Counter*>, std::less<>> requests;
 };
 
@@ -130,6 +141,7 @@ void SandboxMetrics::count(const Record& record) const {
     return;
   }
   series_->find(record).Increment();
+  if (record.has_foreign_credential) series_->foreign.Increment();
   series_->bytes_out.Increment(static_cast<double>(record.bytes_out));
   series_->bytes_in.Increment(static_cast<double>(record.bytes_in));
   if (record.kind == Record::Kind::http) {

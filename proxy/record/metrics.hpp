@@ -20,6 +20,7 @@ class Metrics {
   void set_connections(std::size_t count);
   void set_ca_expiry(std::chrono::sys_seconds expiry);
   void count_log_failures(std::uint64_t count);
+  void count_fetch(const std::string& credential, bool succeeded);
 
   // In Prometheus's text format.
   std::string text() const;

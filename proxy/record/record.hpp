@@ -40,6 +40,7 @@ struct Record {
   std::uint64_t bytes_out = 0;  // target, fields and body
   std::uint64_t bytes_in = 0;   // body
   std::chrono::nanoseconds duration{};
+  bool has_foreign_credential = false;  // that was stripped or refused
   bool is_open = false;
   std::uint64_t count = 0;  // of the records that a merged one stands for
 };

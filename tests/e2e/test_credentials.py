@@ -162,6 +162,15 @@ def test_guests_own_credentials_are_refused(proxy, origin):
     assert proxy.metrics().total("egressd_foreign_credentials_total") >= len(replies)
 
 
+def test_stripped_credential_is_noted(proxy):
+    before = proxy.metrics().total("egressd_foreign_credentials_total")
+    assert_ok(proxy.tunnel(HOST).get("/keyed?key=a", {"Cookie": "session=own"}))
+    assert_ok(proxy.tunnel(HOST).get("/strict/", {"Authorization": "Bearer phantom_bearer"}))
+    proxy.log.wait_for(path="/keyed", verdict="allow", foreign_credential=True)
+    proxy.log.wait_for(path="/strict/", verdict="allow", foreign_credential=None)
+    assert proxy.metrics().total("egressd_foreign_credentials_total") == before + 1
+
+
 def test_stand_in_is_not_a_foreign_credential(proxy, origin):
     assert_ok(proxy.tunnel(HOST).get("/strict/", {"Authorization": "Bearer phantom_bearer"}))
     assert origin.only_request().header("Authorization") == f"Bearer {SECRET}"
