@@ -65,6 +65,7 @@ class Exchange {
     const auto token = fetch_token(*permit);
     if (!token) co_return tl::unexpected(token.error());
 
+    record_.reached_out = true;
     std::unique_ptr<Upstream> upstream =
         worker_.pool.take(sandbox_->name, *permit, worker_.own_addresses, !can_replay(head_));
     while (true) {

@@ -38,7 +38,7 @@ class Relay {
 
   // Does all that can be done without waiting. Returns nothing if there is more to do.
   std::optional<Outcome> advance(Timer& deadline) {
-    if (Outcome sent = advance_request(); !sent) return sent;
+    if (Outcome sent = advance_request(); !sent) return end_with_bad_request(std::move(sent));
     if (Outcome received = advance_reply(); !received) return received;
     // An origin that accepts a request early may still be reading it. One that refuses is not.
     const bool is_delivered = reply_ == Phase::done;
@@ -57,14 +57,26 @@ class Relay {
  private:
   enum class Phase : std::uint8_t { head, body, flushing, done };
 
+  // Once the origin has answered, a guest cannot turn that into a refusal by spoiling its body.
+  Outcome end_with_bad_request(Outcome fault) {
+    if (!has_sent_) record_.bytes_out = 0;
+    if (reply_ == Phase::head) return fault;
+    if (reply_ == Phase::done) return {};
+    return guest_left();
+  }
+
   Outcome advance_request() {
     Io room = Io::done;
-    while (request_ == Phase::body && (room = make_room(upstream_)) == Io::done) {
+    while (request_ == Phase::body) {
+      has_sent_ = has_sent_ || upstream_.backlog() >= tls_record_size;
+      room = make_room(upstream_);
+      if (room != Io::done) break;
       const BodyPiece piece = downstream_.read_body();
       if (piece.kind == Piece::wait) break;
       if (Outcome passed = pass_request_piece(piece); !passed) return passed;
     }
     if (request_ == Phase::done) return {};
+    has_sent_ = true;
     if (room == Io::done) room = upstream_.flush(Flush::all);
     // An origin that stopped reading may have said why, so its reply is still awaited.
     if (room == Io::failed || (room == Io::done && request_ == Phase::flushing)) {
@@ -77,11 +89,12 @@ class Relay {
   Outcome pass_request_piece(const BodyPiece& piece) {
     made_progress_ = true;
     if (piece.kind == Piece::cut_off) {
-      if (reply_ != Phase::done) return guest_left();
-      request_ = Phase::done;
-    } else if (piece.kind == Piece::malformed) {
+      return guest_left();
+    }
+    if (piece.kind == Piece::malformed) {
       return refuse(Reason::malformed_request, fmt::format("In the body, {}.", piece.cause));
-    } else if (piece.kind == Piece::end) {
+    }
+    if (piece.kind == Piece::end) {
       upstream_.end_body({});
       request_ = Phase::flushing;
     } else {
@@ -181,10 +194,11 @@ class Relay {
   }
 
   Outcome timed_out() const {
-    if (guest_stopped_) return guest_left();
-    if (downstream_.backlog() != 0 || (request_ == Phase::body && upstream_.backlog() == 0)) {
-      return refuse(Reason::request_timeout, "The guest was silent for too long.");
+    const bool awaits_body = request_ == Phase::body && upstream_.backlog() == 0;
+    if (guest_stopped_ || downstream_.backlog() != 0 || (awaits_body && reply_ != Phase::head)) {
+      return guest_left();
     }
+    if (awaits_body) return refuse(Reason::request_timeout, "The body took too long.");
     return refuse(Reason::upstream_timeout, "The origin was silent for too long.");
   }
 
@@ -199,6 +213,7 @@ class Relay {
   Phase reply_ = Phase::head;
   std::uint64_t request_bytes_ = 0;
   unsigned interim_replies_ = 0;
+  bool has_sent_ = false;
   bool made_progress_ = true;
   bool guest_stopped_ = false;
 };

@@ -102,7 +102,9 @@ class Server::Parts {
 
   void take(Listener::Kind kind, Accepted accepted) {
     if (kind == Listener::Kind::metrics) {
-      if (monitors_.size() < max_monitor_connections) monitors_.add(monitor(std::move(accepted)));
+      // Idle connections must not keep a health check out.
+      if (monitors_.size() == max_monitor_connections) monitors_.cancel_oldest();
+      monitors_.add(monitor(std::move(accepted)));
       return;
     }
     const bool is_dns = kind == Listener::Kind::dns_tcp;

@@ -11,8 +11,8 @@ std::span<char> Buffer::prepare(std::size_t count) {
 }
 
 void Buffer::append(std::string_view text) {
-  std::ranges::copy(text, prepare(text.size()).begin());
-  commit(text.size());
+  // Not std::ranges::copy, which g++ 12 turns into a loop over single bytes.
+  commit(text.copy(prepare(text.size()).data(), text.size()));
 }
 
 void Buffer::make_room(std::size_t count) {
@@ -28,7 +28,7 @@ void Buffer::make_room(std::size_t count) {
   } else {
     block = std::make_unique_for_overwrite<char[]>(capacity);  // NOLINT(*-avoid-c-arrays)
   }
-  std::ranges::copy(view(), block.get());
+  view().copy(block.get(), held);
   release();
   block_ = std::move(block);
   capacity_ = capacity;

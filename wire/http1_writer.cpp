@@ -1,6 +1,5 @@
 #include "wire/http1_writer.hpp"
 
-#include <algorithm>
 #include <charconv>
 #include <initializer_list>
 
@@ -13,7 +12,7 @@ void write(Buffer& out, std::initializer_list<std::string_view> parts) {
   std::size_t size = 0;
   for (const std::string_view part : parts) size += part.size();
   char* next = out.prepare(size).data();
-  for (const std::string_view part : parts) next = std::ranges::copy(part, next).out;
+  for (const std::string_view part : parts) next += part.copy(next, part.size());
   out.commit(size);
 }
 

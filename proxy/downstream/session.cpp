@@ -9,6 +9,7 @@ namespace {
 constexpr std::chrono::seconds first_request_grace{1};
 constexpr std::chrono::seconds longest_linger_silence{2};
 constexpr std::chrono::seconds longest_linger{20};
+constexpr unsigned messages_per_turn = 4;
 
 Io fill(Stream& stream) { return stream.fill(); }
 Io shake_hands(Stream& stream) { return stream.handshake(); }
@@ -28,8 +29,11 @@ Task<bool> Session::await_input(bool is_first) {
       co_return false;
     }
     if (is_draining() && !std::exchange(is_in_grace, true)) deadline_.set(first_request_grace);
+    messages_without_wait_ = 0;
     co_await stream_.activity().wait_or(drain_.signal);
   }
+  // A client that pipelines what the proxy answers itself would never have to wait.
+  if (++messages_without_wait_ % messages_per_turn == 0) co_await yield_turn(loop_);
   co_return true;
 }
 

@@ -36,7 +36,8 @@ class Session {
  public:
   Session(EventLoop& loop, BufferPool& buffers, FileDescriptor socket, const Limits& limits,
           Drain& drain)
-      : stream_(loop, buffers, std::move(socket)),
+      : loop_(loop),
+        stream_(loop, buffers, std::move(socket)),
         limits_(limits),
         drain_(drain),
         deadline_(loop, stream_.activity()) {}
@@ -60,10 +61,12 @@ class Session {
   Task<Io> keep_trying(Io (*operation)(Stream&));
   Task<> linger();
 
+  EventLoop& loop_;
   Stream stream_;
   const Limits& limits_;
   Drain& drain_;
   Timer deadline_;
+  unsigned messages_without_wait_ = 0;
 };
 
 }  // namespace egressd

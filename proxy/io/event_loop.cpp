@@ -63,6 +63,12 @@ void EventLoop::sweep() {
   });
 }
 
+Task<> yield_turn(EventLoop& loop) {
+  const auto turn = std::make_shared<Signal>(loop);
+  loop.post([turn] { turn->raise(); });
+  co_await turn->wait();
+}
+
 // Shared with Asio's handlers, which may run after the Descriptor is gone.
 struct Descriptor::Registration {
   Registration(asio::io_context& context, Descriptor* descriptor)

@@ -10,6 +10,7 @@
 #include <memory>
 
 #include "proxy/io/file_descriptor.hpp"
+#include "proxy/io/task.hpp"
 
 namespace egressd {
 
@@ -93,6 +94,9 @@ class Signal {
   EventLoop& loop_;
   LinkedList<Waiter> waiters_;
 };
+
+// Lets the loop's other work run first.
+Task<> yield_turn(EventLoop& loop);
 
 // Setting one costs a store, so it can be pushed back at each byte of progress.
 class Timer : public Link {

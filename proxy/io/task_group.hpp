@@ -15,6 +15,7 @@ class TaskGroup {
 
   void add(Task<> task);
   void cancel() { running_.clear(); }
+  void cancel_oldest() { running_.pop_front(); }
   std::size_t size() const { return running_.size(); }
 
   // Raised when a task ends.

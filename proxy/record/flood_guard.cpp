@@ -1,14 +1,30 @@
 #include "proxy/record/flood_guard.hpp"
 
+#include <algorithm>
+
 namespace egressd {
+namespace {
+
+// A long line counts as several, so the rate bounds bytes too.
+int weight_of(const Record& record) {
+  constexpr std::size_t bytes_per_line = 300;
+  std::size_t size = 0;
+  for (const std::string_view text : {record.host, record.path}) {
+    for (const char c : text.substr(0, max_logged_text))
+      size += c > '"' && c <= '~' && c != '\\' ? 1 : 6;
+  }
+  return static_cast<int>(1 + (size / bytes_per_line));
+}
+
+}  // namespace
 
 bool FloodGuard::admits(const Record& record, std::chrono::steady_clock::time_point now) {
-  if (record.bytes_out != 0) return true;
+  if (record.reached_out) return true;
   constexpr auto cost = std::chrono::microseconds(std::chrono::seconds(1)) / lines_per_second;
   const std::lock_guard lock(mutex_);
   paid_until_ = std::max(paid_until_, now);
   if (paid_until_ - now < burst * cost) {
-    paid_until_ += cost;
+    paid_until_ += weight_of(record) * cost;
     return true;
   }
   ++merged_[Key(record.kind, record.reason, record.rule)];

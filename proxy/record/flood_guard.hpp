@@ -1,5 +1,5 @@
 // Keeps one guest from filling the log with what costs it nothing. Past a generous rate, records of
-// what never reached an origin are only counted, by kind, reason and rule. Thread-safe.
+// what led to no lookup or connection are only counted, by kind, reason and rule. Thread-safe.
 #pragma once
 
 #include <chrono>

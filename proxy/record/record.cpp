@@ -9,8 +9,6 @@
 namespace egressd {
 namespace {
 
-constexpr std::size_t max_logged_text = 2048;
-
 std::string_view kind_name(Record::Kind kind) {
   constexpr std::array<std::string_view, 4> names{"http", "connect", "tls", "dns"};
   return names[static_cast<std::size_t>(kind)];

@@ -14,6 +14,8 @@
 
 namespace egressd {
 
+inline constexpr std::size_t max_logged_text = 2048;
+
 enum class Verdict : std::uint8_t { deny, error, allow };
 
 std::string_view verdict_name(Verdict verdict);
@@ -40,6 +42,7 @@ struct Record {
   std::uint64_t bytes_out = 0;  // target, fields and body
   std::uint64_t bytes_in = 0;   // body
   std::chrono::nanoseconds duration{};
+  bool reached_out = false;             // a lookup, a connection or a request was made for it
   bool has_foreign_credential = false;  // that was stripped or refused
   bool is_open = false;
   std::uint64_t count = 0;  // of the records that a merged one stands for

@@ -97,6 +97,51 @@ def test_flood_of_refusals_is_merged_and_still_counted(start_proxy):
     assert sum(record.get("count", 1) for record in records) == batches * batch
 
 
+def flood(client, target, count):
+    for _ in range(count // 100):
+        client.send(client.format("GET", target) * 100)
+        assert {client.read_reply().status for _ in range(100)} == {403}
+
+
+def test_flood_does_not_hide_a_name_that_was_looked_up(start_proxy, resolver):
+    proxy = start_proxy('[[allow]]\nhost = "*.wild.example.com"')
+    names = {f"leak{number}.wild.example.com" for number in range(20)}
+    resolver.answers = dict.fromkeys(names, [addresses.PRIVATE_V4])
+    client = proxy.absolute("unlisted.example")
+    flood(client, "/", 3000)
+    for name in names:
+        flood(client, "/", 100)
+        assert proxy.absolute(name, scheme="https").get("/").status == 403
+    proxy.stop()
+    assert any("count" in record for record in proxy.log.records())
+    assert {record["host"] for record in proxy.log.records(reason="address_not_allowed")} == names
+
+
+def test_flood_of_long_refusals_is_bounded_in_bytes(start_proxy):
+    proxy = start_proxy(POLICY)
+    start = time.monotonic()
+    flood(proxy.absolute("unlisted.example"), "/" + "a" * 2000, 2000)
+    proxy.stop()
+    lines_allowed = 2000 + 200 * (time.monotonic() - start)
+    assert proxy.log.path.stat().st_size < lines_allowed * 400
+
+
+def test_answered_request_cannot_be_turned_into_a_refusal(proxy, origin):
+    origin.on("/early")(lambda request: request.reply())
+    client = proxy.tunnel(HOST)
+    client.send(client.format("POST", "/early", {"Transfer-Encoding": "chunked"}))
+    assert_ok(client.read_reply())
+    client.send(crlf("zz|"))
+    assert_fields(proxy.log.wait_for(path="/early", open=None), verdict="allow", status=200)
+
+
+def test_request_that_never_left_has_no_bytes_out(proxy, origin):
+    client = proxy.tunnel(HOST)
+    client.send(client.format("POST", "/bad", {"Transfer-Encoding": "chunked"}) + crlf("zz|"))
+    assert_fields(proxy.log.wait_for(path="/bad"), verdict="deny", bytes_out=0)
+    assert origin.requests == []
+
+
 @pytest.fixture
 def full_disk(network, tmp_path):
     """A folder with no space left, until its file `ballast` is removed."""

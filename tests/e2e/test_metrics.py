@@ -95,3 +95,10 @@ def test_traffic_is_counted_in_a_form_that_promtool_accepts(start_proxy, origin)
     command = [require_program("promtool"), "check", "metrics"]
     result = subprocess.run(command, input=metrics.text, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr
+
+
+def test_idle_connections_do_not_keep_a_health_check_out(start_proxy):
+    proxy = start_proxy()
+    for _ in range(100):
+        proxy.dial("metrics")
+    assert proxy.monitor("/healthz").status == 200
