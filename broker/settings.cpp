@@ -7,8 +7,8 @@
 #include <set>
 
 #include "policy/config/reader.hpp"
-#include "policy/field_name.hpp"
-#include "policy/guest_credentials.hpp"
+#include "policy/request/field_name.hpp"
+#include "policy/request/guest_credentials.hpp"
 #include "wire/ascii.hpp"
 
 namespace egressd {

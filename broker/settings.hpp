@@ -9,7 +9,7 @@
 #include <variant>
 #include <vector>
 
-#include "policy/host.hpp"
+#include "policy/request/host.hpp"
 
 namespace egressd {
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "policy/query.hpp"
+#include "policy/request/query.hpp"
 #include "wire/ascii.hpp"
 
 namespace egressd {

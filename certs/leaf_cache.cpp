@@ -6,7 +6,7 @@
 #include <stdexcept>
 
 #include "certs/mint.hpp"
-#include "policy/host.hpp"
+#include "policy/request/host.hpp"
 
 namespace egressd {
 namespace {

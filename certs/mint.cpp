@@ -8,7 +8,7 @@
 #include <initializer_list>
 #include <string>
 
-#include "policy/host.hpp"
+#include "policy/request/host.hpp"
 #include "wire/ascii.hpp"
 
 namespace egressd {

@@ -8,8 +8,8 @@
 #include "policy/config/test_case.hpp"
 #include "policy/config/trial.hpp"
 #include "policy/config/units.hpp"
-#include "policy/describe.hpp"
 #include "policy/policy.hpp"
+#include "policy/rules/describe.hpp"
 #include "wire/ascii.hpp"
 
 namespace egressd {

@@ -4,12 +4,12 @@
 #include <algorithm>
 #include <array>
 
-#include "policy/describe.hpp"
-#include "policy/field_name.hpp"
-#include "policy/guest_credentials.hpp"
-#include "policy/matching.hpp"
-#include "policy/percent.hpp"
 #include "policy/policy.hpp"
+#include "policy/request/field_name.hpp"
+#include "policy/request/guest_credentials.hpp"
+#include "policy/request/percent.hpp"
+#include "policy/rules/describe.hpp"
+#include "policy/rules/matching.hpp"
 #include "wire/ascii.hpp"
 
 namespace egressd {

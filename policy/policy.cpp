@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
-#include "policy/describe.hpp"
-#include "policy/guest_credentials.hpp"
-#include "policy/matching.hpp"
+#include "policy/request/guest_credentials.hpp"
+#include "policy/rules/describe.hpp"
+#include "policy/rules/matching.hpp"
 
 namespace egressd {
 namespace {

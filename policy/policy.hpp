@@ -14,10 +14,10 @@
 #include <utility>
 #include <vector>
 
-#include "policy/host.hpp"
 #include "policy/reason.hpp"
-#include "policy/rule.hpp"
-#include "policy/target.hpp"
+#include "policy/request/host.hpp"
+#include "policy/request/target.hpp"
+#include "policy/rules/rule.hpp"
 #include "wire/http_head.hpp"
 
 namespace egressd {

@@ -3,10 +3,10 @@
 #include <algorithm>
 
 #include "proxy/capacity.hpp"
-#include "proxy/dns_server.hpp"
+#include "proxy/downstream/dns_server.hpp"
+#include "proxy/downstream/monitor.hpp"
 #include "proxy/io/notice.hpp"
 #include "proxy/io/socket.hpp"
-#include "proxy/monitor.hpp"
 #include "proxy/worker.hpp"
 
 namespace egressd {

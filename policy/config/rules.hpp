@@ -9,8 +9,8 @@
 #include <vector>
 
 #include "policy/config/reader.hpp"
-#include "policy/host.hpp"
-#include "policy/rule.hpp"
+#include "policy/request/host.hpp"
+#include "policy/rules/rule.hpp"
 
 namespace egressd {
 

@@ -8,7 +8,7 @@
 #include "policy/address.hpp"
 #include "policy/config/url.hpp"
 #include "policy/policy.hpp"
-#include "policy/target.hpp"
+#include "policy/request/target.hpp"
 #include "wire/ascii.hpp"
 #include "wire/http1_body.hpp"
 #include "wire/http1_parser.hpp"

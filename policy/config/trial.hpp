@@ -10,8 +10,8 @@
 #include <tl/expected.hpp>
 #include <vector>
 
-#include "policy/host.hpp"
 #include "policy/reason.hpp"
+#include "policy/request/host.hpp"
 #include "wire/ip.hpp"
 
 namespace egressd {

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <tl/expected.hpp>
 
-#include "policy/host.hpp"
+#include "policy/request/host.hpp"
 
 namespace egressd {
 

@@ -2,7 +2,7 @@
 
 #include "proxy/downstream/http1_downstream.hpp"
 #include "proxy/downstream/own_reply.hpp"
-#include "proxy/exchange.hpp"
+#include "proxy/exchange/exchange.hpp"
 
 namespace egressd {
 namespace {

@@ -3,7 +3,7 @@
 // Exchange.
 #pragma once
 
-#include "policy/target.hpp"
+#include "policy/request/target.hpp"
 #include "proxy/worker.hpp"
 
 namespace egressd {

@@ -7,7 +7,7 @@
 #include <string_view>
 
 #include "certs/leaf_cache.hpp"
-#include "policy/host.hpp"
+#include "policy/request/host.hpp"
 
 namespace egressd {
 

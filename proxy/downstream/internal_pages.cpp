@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "policy/describe.hpp"
+#include "policy/rules/describe.hpp"
 #include "wire/ascii.hpp"
 
 namespace egressd {

@@ -6,7 +6,7 @@
 #include <string_view>
 
 #include "policy/reason.hpp"
-#include "proxy/peer.hpp"
+#include "proxy/exchange/peer.hpp"
 
 namespace egressd {
 

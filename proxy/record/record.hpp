@@ -8,8 +8,8 @@
 #include <string>
 #include <string_view>
 
-#include "policy/host.hpp"
 #include "policy/reason.hpp"
+#include "policy/request/host.hpp"
 #include "wire/ip.hpp"
 
 namespace egressd {

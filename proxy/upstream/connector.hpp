@@ -7,7 +7,7 @@
 #include <tl/expected.hpp>
 
 #include "policy/address.hpp"
-#include "proxy/peer.hpp"
+#include "proxy/exchange/peer.hpp"
 #include "proxy/settings.hpp"
 #include "proxy/upstream/origin_tls.hpp"
 #include "proxy/upstream/resolver.hpp"

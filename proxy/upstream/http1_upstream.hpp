@@ -3,7 +3,7 @@
 
 #include <memory>
 
-#include "proxy/peer.hpp"
+#include "proxy/exchange/peer.hpp"
 
 namespace egressd {
 

@@ -7,7 +7,7 @@
 #include <string>
 
 #include "certs/openssl.hpp"
-#include "policy/host.hpp"
+#include "policy/request/host.hpp"
 #include "proxy/io/stream.hpp"
 
 namespace egressd {

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "policy/address.hpp"
-#include "proxy/peer.hpp"
+#include "proxy/exchange/peer.hpp"
 
 namespace egressd {
 

@@ -14,7 +14,7 @@
 #include "certs/pem_file.hpp"
 #include "certs/trust.hpp"
 #include "policy/config/reader.hpp"
-#include "policy/host.hpp"
+#include "policy/request/host.hpp"
 
 namespace egressd {
 namespace {

@@ -1,8 +1,8 @@
 // Policy's decisions, and what is forwarded after one.
 #include <gmock/gmock.h>
 
-#include "policy/describe.hpp"
-#include "policy/forwarding.hpp"
+#include "policy/request/forwarding.hpp"
+#include "policy/rules/describe.hpp"
 #include "tests/policy/gate_support.hpp"
 
 namespace egressd::gate_test {

@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <random>
 
-#include "policy/forwarding.hpp"
+#include "policy/request/forwarding.hpp"
 #include "tests/policy/gate_support.hpp"
 #include "wire/ascii.hpp"
 

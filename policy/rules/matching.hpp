@@ -6,10 +6,10 @@
 #include <string_view>
 #include <vector>
 
-#include "policy/host.hpp"
-#include "policy/path.hpp"
-#include "policy/query.hpp"
-#include "policy/rule.hpp"
+#include "policy/request/host.hpp"
+#include "policy/request/path.hpp"
+#include "policy/request/query.hpp"
+#include "policy/rules/rule.hpp"
 
 namespace egressd {
 

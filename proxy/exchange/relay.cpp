@@ -1,9 +1,9 @@
-#include "proxy/relay.hpp"
+#include "proxy/exchange/relay.hpp"
 
 #include <fmt/core.h>
 
 #include "broker/masker.hpp"
-#include "policy/forwarding.hpp"
+#include "policy/request/forwarding.hpp"
 
 namespace egressd {
 namespace {

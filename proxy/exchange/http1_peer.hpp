@@ -1,7 +1,7 @@
 // Bodies over HTTP/1, the same towards guests and origins.
 #pragma once
 
-#include "proxy/peer.hpp"
+#include "proxy/exchange/peer.hpp"
 #include "wire/http1_body.hpp"
 #include "wire/http1_writer.hpp"
 

@@ -1,11 +1,11 @@
-#include "policy/forwarding.hpp"
+#include "policy/request/forwarding.hpp"
 
 #include <algorithm>
 #include <array>
 #include <vector>
 
-#include "policy/field_name.hpp"
-#include "policy/guest_credentials.hpp"
+#include "policy/request/field_name.hpp"
+#include "policy/request/guest_credentials.hpp"
 #include "wire/ascii.hpp"
 
 namespace egressd {

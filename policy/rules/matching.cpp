@@ -1,4 +1,4 @@
-#include "policy/matching.hpp"
+#include "policy/rules/matching.hpp"
 
 #include <algorithm>
 

@@ -1,4 +1,4 @@
-#include "policy/path_pattern.hpp"
+#include "policy/rules/path_pattern.hpp"
 
 #include <fmt/core.h>
 #include <re2/re2.h>
@@ -7,7 +7,7 @@
 #include <optional>
 #include <utility>
 
-#include "policy/wildcard.hpp"
+#include "policy/rules/wildcard.hpp"
 #include "wire/ascii.hpp"
 
 namespace egressd {

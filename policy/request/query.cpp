@@ -1,12 +1,12 @@
-#include "policy/query.hpp"
+#include "policy/request/query.hpp"
 
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <utility>
 
-#include "policy/percent.hpp"
-#include "policy/wildcard.hpp"
+#include "policy/request/percent.hpp"
+#include "policy/rules/wildcard.hpp"
 #include "wire/ascii.hpp"
 
 namespace egressd {

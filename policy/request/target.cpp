@@ -1,4 +1,4 @@
-#include "policy/target.hpp"
+#include "policy/request/target.hpp"
 
 #include <fmt/core.h>
 

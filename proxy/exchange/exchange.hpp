@@ -2,8 +2,8 @@
 // before the gate has allowed it, and it is recorded on every way out, cancellation included.
 #pragma once
 
-#include "policy/target.hpp"
-#include "proxy/peer.hpp"
+#include "policy/request/target.hpp"
+#include "proxy/exchange/peer.hpp"
 #include "proxy/worker.hpp"
 
 namespace egressd {

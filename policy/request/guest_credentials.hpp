@@ -7,7 +7,7 @@
 #include <string>
 #include <string_view>
 
-#include "policy/rule.hpp"
+#include "policy/rules/rule.hpp"
 #include "wire/http_head.hpp"
 
 namespace egressd {

@@ -1,4 +1,4 @@
-#include "proxy/monitor.hpp"
+#include "proxy/downstream/monitor.hpp"
 
 #include "proxy/downstream/http1_downstream.hpp"
 #include "proxy/downstream/own_reply.hpp"

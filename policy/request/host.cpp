@@ -1,4 +1,4 @@
-#include "policy/host.hpp"
+#include "policy/request/host.hpp"
 
 #include <fmt/core.h>
 #include <libpsl.h>

@@ -1,9 +1,9 @@
-#include "proxy/exchange.hpp"
+#include "proxy/exchange/exchange.hpp"
 
-#include "policy/forwarding.hpp"
+#include "policy/request/forwarding.hpp"
 #include "proxy/downstream/internal_pages.hpp"
 #include "proxy/downstream/own_reply.hpp"
-#include "proxy/relay.hpp"
+#include "proxy/exchange/relay.hpp"
 
 namespace egressd {
 namespace {

@@ -1,9 +1,9 @@
-#include "policy/path.hpp"
+#include "policy/request/path.hpp"
 
 #include <algorithm>
 #include <bit>
 
-#include "policy/percent.hpp"
+#include "policy/request/percent.hpp"
 #include "wire/ascii.hpp"
 
 namespace egressd {

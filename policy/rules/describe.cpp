@@ -1,4 +1,4 @@
-#include "policy/describe.hpp"
+#include "policy/rules/describe.hpp"
 
 #include <fmt/core.h>
 

@@ -9,8 +9,8 @@
 
 #include "broker/token.hpp"
 #include "policy/policy.hpp"
+#include "proxy/exchange/peer.hpp"
 #include "proxy/io/task.hpp"
-#include "proxy/peer.hpp"
 #include "proxy/record/record.hpp"
 #include "proxy/settings.hpp"
 

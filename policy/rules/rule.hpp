@@ -10,9 +10,9 @@
 #include <tl/expected.hpp>
 #include <vector>
 
-#include "policy/host.hpp"
-#include "policy/path_pattern.hpp"
-#include "policy/query.hpp"
+#include "policy/request/host.hpp"
+#include "policy/request/query.hpp"
+#include "policy/rules/path_pattern.hpp"
 #include "wire/ip.hpp"
 
 namespace egressd {

@@ -1,4 +1,4 @@
-#include "proxy/dns_server.hpp"
+#include "proxy/downstream/dns_server.hpp"
 
 #include <netinet/in.h>
 

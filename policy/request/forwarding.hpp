@@ -5,7 +5,7 @@
 #include <string>
 
 #include "policy/policy.hpp"
-#include "policy/target.hpp"
+#include "policy/request/target.hpp"
 #include "wire/http_head.hpp"
 
 namespace egressd {

@@ -6,7 +6,7 @@
 #include <string_view>
 
 #include "policy/policy.hpp"
-#include "policy/rule.hpp"
+#include "policy/rules/rule.hpp"
 
 namespace egressd {
 

@@ -7,8 +7,8 @@
 #include <string_view>
 #include <tl/expected.hpp>
 
-#include "policy/host.hpp"
 #include "policy/reason.hpp"
+#include "policy/request/host.hpp"
 #include "wire/http_head.hpp"
 
 namespace egressd {

@@ -1,4 +1,4 @@
-#include "policy/rule.hpp"
+#include "policy/rules/rule.hpp"
 
 #include <fmt/core.h>
 

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <tl/expected.hpp>
 
-#include "policy/path.hpp"
+#include "policy/request/path.hpp"
 
 namespace egressd {
 

@@ -1,4 +1,4 @@
-#include "policy/guest_credentials.hpp"
+#include "policy/request/guest_credentials.hpp"
 
 #include <openssl/evp.h>
 
@@ -6,8 +6,8 @@
 #include <array>
 #include <vector>
 
-#include "policy/field_name.hpp"
-#include "policy/query.hpp"
+#include "policy/request/field_name.hpp"
+#include "policy/request/query.hpp"
 #include "wire/ascii.hpp"
 
 namespace egressd {
