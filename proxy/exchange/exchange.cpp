@@ -78,10 +78,12 @@ class Exchange {
       if (outcome)
         outcome = co_await relay(worker_.loop, worker_.services.limits, downstream_, *upstream,
                                  *permit, *token, record_);
-      if (outcome) worker_.pool.put(sandbox_->name, permit->origin(), std::move(upstream));
-      if (outcome || !is_worth_replaying(outcome.error(), *upstream)) co_return outcome;
+      if (outcome) break;
+      if (!is_worth_replaying(outcome.error(), *upstream)) co_return outcome;
       upstream.reset();
     }
+    worker_.pool.put(sandbox_->name, permit->origin(), std::move(upstream));
+    co_return Outcome();
   }
 
   void conclude(Outcome outcome) {
