@@ -6,12 +6,15 @@ scripts/isolate. Tests that use none of them run anywhere.
 
 import contextlib
 import os
+import shutil
+import tempfile
 from pathlib import Path
 
 import pytest
 
 from harness import addresses, isolation
 from harness.guest import Guest
+from harness.launcher import USERS, Launcher, require_user
 from harness.network import Network
 from harness.origin import Origin
 from harness.programs import require_module
@@ -137,3 +140,22 @@ def proxy(module_proxy, origin, resolver):
     module_proxy.change_client()
     yield module_proxy
     module_proxy.assert_running()
+
+
+@pytest.fixture(scope="session")
+def public_binary(binary):
+    """A copy that every user can run, in a folder outside the /run that `egressd run` replaces."""
+    with tempfile.TemporaryDirectory(prefix="egressd-test-", dir="/tmp") as folder:
+        os.chmod(folder, 0o755)
+        yield Path(shutil.copy(binary, Path(folder, "egressd")))
+
+
+@pytest.fixture(params=USERS)
+def launcher(request, public_binary, origin_ca, origin, resolver):
+    """`egressd run` as "root" and as an ordinary "user". Indirect parametrization picks one."""
+    uid = USERS[request.param]
+    require_user(uid)
+    with tempfile.TemporaryDirectory(dir=public_binary.parent) as folder:
+        arguments = (public_binary, Path(folder), uid, resolver.address, origin_ca.certificate)
+        with Launcher(*arguments) as launcher:
+            yield launcher
