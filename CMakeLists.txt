@@ -30,7 +30,9 @@ egressd_layer(certs egressd_policy OpenSSL::SSL)
 egressd_layer(broker egressd_policy OpenSSL::Crypto)
 egressd_layer(proxy egressd_broker egressd_certs PkgConfig::libcares prometheus-cpp::core
               Threads::Threads)
-egressd_layer(cli egressd_proxy CLI11::CLI11)
+egressd_layer(sandbox egressd_proxy PkgConfig::libseccomp)
+egressd_layer(cli egressd_sandbox CLI11::CLI11)
+include(cmake/presets.cmake)
 
 add_executable(egressd cli/main.cpp)
 target_link_libraries(egressd PRIVATE egressd_cli)

@@ -2,7 +2,6 @@
 
 #include <openssl/ssl.h>
 
-#include <array>
 #include <stdexcept>
 #include <system_error>
 
@@ -11,12 +10,14 @@
 
 namespace egressd {
 
-void load_trust(SSL_CTX* context, const std::optional<std::filesystem::path>& ca_file) {
+void trust_system_roots(SSL_CTX* context) {
   if (SSL_CTX_set_default_verify_paths(context) != 1) {
     throw std::runtime_error("cannot load the system's roots: " + openssl_error());
   }
-  if (!ca_file) return;
-  const X509ChainPtr roots = read_certificates(*ca_file, "[upstream] ca_file");
+}
+
+void trust_file(SSL_CTX* context, const std::filesystem::path& ca_file) {
+  const X509ChainPtr roots = read_certificates(ca_file, "[upstream] ca_file");
   X509_STORE* store = SSL_CTX_get_cert_store(context);
   for (int i = 0; i < sk_X509_num(roots.get()); ++i) {
     if (X509_STORE_add_cert(store, sk_X509_value(roots.get(), i)) != 1) {
@@ -26,13 +27,7 @@ void load_trust(SSL_CTX* context, const std::optional<std::filesystem::path>& ca
 }
 
 std::optional<std::filesystem::path> system_bundle_path() {
-  static constexpr std::array bundles{
-      "/etc/ssl/certs/ca-certificates.crt",  // Debian, Ubuntu, Alpine, Arch
-      "/etc/pki/tls/certs/ca-bundle.crt",    // Fedora, Red Hat
-      "/etc/ssl/ca-bundle.pem",              // SUSE
-      "/etc/ssl/cert.pem",
-  };
-  for (const char* bundle : bundles) {
+  for (const char* bundle : system_bundle_paths) {
     std::error_code ignored;
     if (std::filesystem::is_regular_file(bundle, ignored)) return bundle;
   }

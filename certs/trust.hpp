@@ -2,6 +2,7 @@
 // CA is never added to the former.
 #pragma once
 
+#include <array>
 #include <filesystem>
 #include <optional>
 #include <string>
@@ -12,10 +13,18 @@ namespace egressd {
 
 class Authority;
 
-// Makes `context` trust the system's roots and the certificates in `ca_file`. It does not turn
-// verification on. Parsing the roots is slow, so share one context between threads. Throws
-// std::runtime_error if the file cannot be read or holds no certificate.
-void load_trust(SSL_CTX* context, const std::optional<std::filesystem::path>& ca_file);
+// Neither turns verification on. Parsing the system's roots takes tens of milliseconds, so share
+// one context between threads. Both throw std::runtime_error, the second also if the file holds no
+// certificate.
+void trust_system_roots(SSL_CTX* context);
+void trust_file(SSL_CTX* context, const std::filesystem::path& ca_file);
+
+inline constexpr std::array system_bundle_paths{
+    "/etc/ssl/certs/ca-certificates.crt",  // Debian, Ubuntu, Alpine, Arch
+    "/etc/pki/tls/certs/ca-bundle.crt",    // Fedora, Red Hat
+    "/etc/ssl/ca-bundle.pem",              // SUSE
+    "/etc/ssl/cert.pem",
+};
 
 // The distribution's PEM file of roots, if it has one.
 std::optional<std::filesystem::path> system_bundle_path();

@@ -34,9 +34,14 @@ struct Command {
   std::vector<Argument> arguments;
   std::function<int()> run;  // returns the exit status
   int failure_status = 1;
+  std::vector<std::string>* after_dashes = nullptr;  // takes all that follows "--", unparsed
 };
 
 Command serve_command();
+Command run_command();
+Command firewall_command();
+Command init_command();
+Command presets_command();
 Command check_command();
 Command test_command();
 Command explain_command();

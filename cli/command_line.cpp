@@ -104,6 +104,11 @@ int run_command_line(const std::vector<Command>& commands, int argc, const char*
   if (command == nullptr && argc > 1 && !first.starts_with('-')) {
     return report_usage(describe_unknown_command(first, commands), nullptr);
   }
+  if (command != nullptr && command->after_dashes != nullptr) {
+    const auto* dashes = std::find(argv, argv + argc, std::string_view("--"));
+    if (dashes != argv + argc) command->after_dashes->assign(dashes + 1, argv + argc);
+    argc = static_cast<int>(dashes - argv);
+  }
   try {
     app.parse(argc, argv);
   } catch (const CLI::CallForHelp&) {
@@ -111,7 +116,11 @@ int run_command_line(const std::vector<Command>& commands, int argc, const char*
   } catch (const CLI::CallForVersion& version) {
     return show(fmt::format("{}\n", version.what()));
   } catch (const CLI::ParseError& error) {
-    return report_usage(printable(error.what(), 400), command);
+    const bool lacks_dashes =
+        command != nullptr && command->after_dashes != nullptr && command->after_dashes->empty();
+    return report_usage(
+        printable(error.what(), 400) + (lacks_dashes ? "; the command goes after --" : ""),
+        command);
   }
   return command != nullptr ? run(*command) : report_usage("name a command first", nullptr);
 }

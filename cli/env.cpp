@@ -7,6 +7,7 @@
 #include "cli/command.hpp"
 #include "cli/policy_options.hpp"
 #include "policy/config/url.hpp"
+#include "sandbox/environment.hpp"
 #include "wire/ascii.hpp"
 
 namespace egressd {
@@ -18,12 +19,6 @@ struct EnvOptions {
   std::optional<std::string> ca_file;
   std::optional<std::string> format;
 };
-
-struct Variable {
-  std::string name;
-  std::string value;  // free of control bytes
-};
-using Variables = std::vector<Variable>;
 
 std::string parse_proxy_option(std::string_view text) {
   if (text.starts_with("http://")) text.remove_prefix(7);
@@ -50,34 +45,12 @@ std::optional<std::string> proxy_authority(const EnvOptions& options,
   return first.text();
 }
 
-void add_proxy_variables(Variables& variables, const std::string& authority) {
-  const auto add_in_both_cases = [&variables](const std::string& name, const std::string& value) {
-    variables.push_back({name, value});
-    variables.push_back({upper_case(name), value});
-  };
-  add_in_both_cases("http_proxy", "http://" + authority);
-  add_in_both_cases("https_proxy", "http://" + authority);
-  add_in_both_cases("no_proxy", "localhost,127.0.0.1,::1");
-}
-
-void add_trust_variables(Variables& variables, const std::string& path) {
+std::string checked_path(std::string path) {
   const auto is_control = [](unsigned char c) { return c < 0x20 || c == 0x7f; };
   if (path.empty() || std::ranges::any_of(path, is_control)) {
     throw UsageError("--ca-file needs a path without control characters");
   }
-  for (const char* name : {"SSL_CERT_FILE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO",
-                           "REQUESTS_CA_BUNDLE", "NODE_EXTRA_CA_CERTS"}) {
-    variables.push_back({name, path});
-  }
-}
-
-void add_stand_in(Variables& variables, const CredentialSettings& credential) {
-  if (!credential.guest_env) return;
-  if (std::ranges::find(variables, *credential.guest_env, &Variable::name) != variables.end()) {
-    throw std::runtime_error(fmt::format("{} is taken; give credential `{}` another guest_env",
-                                         *credential.guest_env, credential.name));
-  }
-  variables.push_back({*credential.guest_env, credential.stand_in()});
+  return path;
 }
 
 bool needs_quotes(std::string_view value) {
@@ -140,10 +113,12 @@ int print_environment(const EnvOptions& options) {
     add_proxy_variables(variables, *authority);
   }
   add_trust_variables(
-      variables, options.ca_file
-                     ? *options.ca_file
-                     : std::filesystem::absolute(configuration->ca.files().certificate).native());
-  for (const CredentialSettings& one : configuration->credentials) add_stand_in(variables, one);
+      variables,
+      checked_path(
+          options.ca_file
+              ? *options.ca_file
+              : std::filesystem::absolute(configuration->ca.files().certificate).native()));
+  add_stand_ins(variables, configuration->credentials);
   fmt::print("{}", write(variables));
   return 0;
 }

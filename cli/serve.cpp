@@ -45,7 +45,7 @@ int serve(const Configuration& configuration) {
       });
 
   if (configuration.policy->allow_rules().empty()) {
-    notice("no rule allows anything, so every request is refused; see -c and --allow");
+    notice("no rule allows anything, so every request is refused; see -c, --use and --allow");
   }
   if (server.limits().max_connections < configuration.limits.max_connections) {
     notice(fmt::format("the limit on open files leaves room for {} connections; see ulimit -Hn",
@@ -61,16 +61,17 @@ int serve(const Configuration& configuration) {
 
 Command serve_command() {
   auto options = std::make_shared<PolicyOptions>();
-  return {.name = "serve",
-          .summary = "Run the proxy",
-          .example = "egressd serve -c egressd.toml --allow docs.example.com",
-          .arguments = {config_argument(*options), allow_argument(*options)},
-          .run = [options] {
-            const auto configuration = load_or_report(*options);
-            if (!configuration) return 1;
-            print_warnings(*configuration);
-            return serve(*configuration);
-          }};
+  return {
+      .name = "serve",
+      .summary = "Run the proxy",
+      .example = "egressd serve -c egressd.toml --allow docs.example.com",
+      .arguments = {config_argument(*options), use_argument(*options), allow_argument(*options)},
+      .run = [options] {
+        const auto configuration = load_or_report(*options);
+        if (!configuration) return 1;
+        print_warnings(*configuration);
+        return serve(*configuration);
+      }};
 }
 
 }  // namespace egressd

@@ -18,6 +18,7 @@ struct Sandbox {
   bool describe = false;  // whether the guest may read its rules
   std::unique_ptr<SandboxMetrics> metrics;
   std::shared_ptr<FloodGuard> flood_guard;
+  RecordObserver observe;  // may be empty
 };
 
 }  // namespace egressd

@@ -15,15 +15,17 @@ namespace {
 constexpr std::chrono::seconds housekeeping_interval{1};
 constexpr std::size_t max_monitor_connections = 64;
 
-std::shared_ptr<const Sandbox> make_sandbox(const Configuration& configuration, Metrics& metrics) {
-  const std::string name = "default";
+std::shared_ptr<const Sandbox> make_sandbox(const Configuration& configuration,
+                                            const ServerOptions& options, Metrics& metrics) {
+  const std::string& name = options.sandbox_name;
   return std::make_shared<const Sandbox>(
       Sandbox{.name = name,
               .policy = configuration.policy,
               .digest = configuration.digest,
               .describe = configuration.describe,
               .metrics = std::make_unique<SandboxMetrics>(metrics, name, *configuration.policy),
-              .flood_guard = std::make_shared<FloodGuard>()});
+              .flood_guard = std::make_shared<FloodGuard>(),
+              .observe = options.observe});
 }
 
 OwnAddresses find_own_addresses(const std::vector<Listener>& listeners) {
@@ -41,14 +43,15 @@ OwnAddresses find_own_addresses(const std::vector<Listener>& listeners) {
 class Server::Parts {
  public:
   Parts(const Configuration& configuration, const Authority& authority, Broker& broker,
-        std::vector<Listener> listeners)
+        std::vector<Listener> listeners, const ServerOptions& options)
       : limits_(fit_to_machine(configuration.limits)),
         own_addresses_(find_own_addresses(listeners)),
         log_(configuration.log, [this](std::uint64_t n) { metrics_.count_log_failures(n); }),
         guest_tls_(authority),
         origin_tls_(configuration.upstream.ca_file),
-        sandbox_(make_sandbox(configuration, metrics_)),
+        sandbox_(make_sandbox(configuration, options, metrics_)),
         dns_(sandbox_, configuration.dns_answer, recorder_) {
+    if (!options.defers_system_roots) origin_tls_.load_system_roots();
     metrics_.set_ca_expiry(authority.expiry());
     broker.report_fetches([this](const std::string& credential, bool succeeded) {
       metrics_.count_fetch(credential, succeeded);
@@ -174,8 +177,9 @@ class Server::Parts {
 };
 
 Server::Server(const Configuration& configuration, const Authority& authority, Broker& broker,
-               std::vector<Listener> listeners)
-    : parts_(std::make_unique<Parts>(configuration, authority, broker, std::move(listeners))) {}
+               std::vector<Listener> listeners, const ServerOptions& options)
+    : parts_(std::make_unique<Parts>(configuration, authority, broker, std::move(listeners),
+                                     options)) {}
 
 Server::~Server() = default;
 

@@ -10,15 +10,22 @@
 #include "certs/authority.hpp"
 #include "proxy/configuration.hpp"
 #include "proxy/listeners.hpp"
+#include "proxy/record/record.hpp"
 
 namespace egressd {
+
+struct ServerOptions {
+  std::string sandbox_name = "default";
+  RecordObserver observe;
+  bool defers_system_roots = false;  // until the first request needs them, for a quick start
+};
 
 class Server {
  public:
   // The first three must outlive it. Starts threads, so block signals first. Throws
   // std::runtime_error with the cause and the fix.
   Server(const Configuration& configuration, const Authority& authority, Broker& broker,
-         std::vector<Listener> listeners);
+         std::vector<Listener> listeners, const ServerOptions& options = {});
   // Cuts what is still open, and writes the rest of the log.
   ~Server();
 

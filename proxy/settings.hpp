@@ -49,6 +49,7 @@ struct LogSettings {
   enum class OnFailure : std::uint8_t { refuse, drop };
   std::optional<std::filesystem::path> file;  // absent: stdout
   OnFailure on_failure = OnFailure::refuse;
+  bool is_off = false;  // for `run`, whose stdout is the command's
 };
 
 // Each takes the file's top-level table.

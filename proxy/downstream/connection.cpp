@@ -127,6 +127,7 @@ Task<bool> GuestConnection::refuse_and_close(const RequestHead& head, const Refu
   record.method = head.method;
   record.reason = refusal.reason;
   record.rule = refusal.rule;
+  record.detail = refusal.detail;
   if (refusal.reason != Reason::client_closed) record.status = reason_status(refusal.reason);
   worker_.recorder.record(*worker_.sandbox, record);
   if (record.status == 0) co_return false;

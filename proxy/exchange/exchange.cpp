@@ -92,6 +92,7 @@ class Exchange {
     if (outcome) return;
     refusal_ = std::move(outcome.error());
     record_.reason = refusal_.reason;
+    record_.detail = refusal_.detail;
     if (!refusal_.rule.empty()) record_.rule = refusal_.rule;
     if (refusal_.reason == Reason::foreign_credential) record_.has_foreign_credential = true;
     if (refusal_.reason == Reason::malformed_request) downstream_.close_after_reply();

@@ -36,6 +36,7 @@ DecisionLog::DecisionLog(const LogSettings& settings,
                          std::function<void(std::uint64_t)> on_failures)
     : drops_(settings.on_failure == LogSettings::OnFailure::drop),
       on_failures_(std::move(on_failures)) {
+  if (settings.is_off) return;
   // O_NONBLOCK, so that a FIFO with no reader is an error and not a hang.
   constexpr int flags = O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC | O_NONBLOCK | O_NOCTTY;
   const std::string name = settings.file ? printable(settings.file->string(), PATH_MAX) : "stdout";
@@ -56,10 +57,11 @@ DecisionLog::~DecisionLog() {
     stopping_ = true;
   }
   wake_.notify_one();
-  writer_.join();
+  if (writer_.joinable()) writer_.join();
 }
 
 void DecisionLog::append(std::string_view line) {
+  if (!file_) return;
   std::unique_lock lock(mutex_);
   const std::size_t before = queued_.size();
   if (before >= max_backlog) {

@@ -4,6 +4,7 @@
 
 #include <chrono>
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -36,6 +37,7 @@ struct Record {
   std::string_view query_type;                            // for DNS
   std::optional<Reason> reason = Reason::internal_error;  // none when allowed
   std::string_view rule;
+  std::string_view detail;  // a refusal in words; not for the log
   std::string_view credential;
   std::optional<IpAddress> address;
   unsigned status = 0;
@@ -47,6 +49,9 @@ struct Record {
   bool is_open = false;
   std::uint64_t count = 0;  // of the records that a merged one stands for
 };
+
+// Sees each finished record, on whichever thread finished it.
+using RecordObserver = std::function<void(const Record&)>;
 
 // Sixteen hexadecimal digits.
 std::string id_text(std::uint64_t id);

@@ -15,6 +15,7 @@ Recorder::Recorder(DecisionLog& log) : log_(log), ids_(seeded_generator()) {}
 
 void Recorder::record(const Sandbox& sandbox, const Record& record) {
   sandbox.metrics->count(record);
+  if (sandbox.observe) sandbox.observe(record);
   if (sandbox.flood_guard->admits(record, std::chrono::steady_clock::now())) write(sandbox, record);
 }
 

@@ -9,13 +9,18 @@ namespace egressd {
 
 OriginTls::OriginTls(const std::optional<std::filesystem::path>& ca_file)
     : context_(make_tls_context(TLS_client_method())) {
-  load_trust(context_.get(), ca_file);
+  if (ca_file) trust_file(context_.get(), *ca_file);
   SSL_CTX_set_verify(context_.get(), SSL_VERIFY_PEER, nullptr);
   // Downloads come this way: take several records from the kernel at a time.
   SSL_CTX_set_default_read_buffer_len(context_.get(), 4 * tls_record_size);
 }
 
+void OriginTls::load_system_roots() const {
+  std::call_once(roots_loaded_, trust_system_roots, context_.get());
+}
+
 SslPtr OriginTls::client_for(const Host& host) const {
+  load_system_roots();
   SslPtr tls(SSL_new(context_.get()));
   if (!tls) return nullptr;
   SSL_set_connect_state(tls.get());

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <filesystem>
+#include <mutex>
 #include <optional>
 #include <string>
 
@@ -17,11 +18,15 @@ class OriginTls {
   // Throws std::runtime_error if `ca_file` cannot be used.
   explicit OriginTls(const std::optional<std::filesystem::path>& ca_file);
 
+  // Slow, once. If it is not called, the first client_for() does it.
+  void load_system_roots() const;
+
   // A client whose handshake succeeds only with `host`. Null on failure.
   SslPtr client_for(const Host& host) const;
 
  private:
   SslContextPtr context_;
+  mutable std::once_flag roots_loaded_;
 };
 
 std::string explain_handshake_failure(const Stream& stream);

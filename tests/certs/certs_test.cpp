@@ -329,7 +329,8 @@ TEST(LeafCache, ServesThreadsTheRightNames) {
 TEST_F(Certs, TrustsTheExtraFileAndNoMore) {
   const Authority authority = Authority::ephemeral();
   const SslContextPtr context(SSL_CTX_new(TLS_method()));
-  load_trust(context.get(), write("roots.pem", "a comment\n" + authority.certificate_pem()));
+  trust_system_roots(context.get());
+  trust_file(context.get(), write("roots.pem", "a comment\n" + authority.certificate_pem()));
   const auto trusts = [&context](const Authority& issuer) {
     LeafCache cache(issuer);
     const X509Ptr leaf = presented(cache, "example.com");
@@ -350,7 +351,7 @@ TEST_F(Certs, TrustsTheExtraFileAndNoMore) {
       {write("cut", pem + pem.substr(0, 200)), "damaged"}};
   for (const auto& [file, cause] : cases) {
     const fs::path& named = file;
-    EXPECT_THAT(error_of([&context, &named] { load_trust(context.get(), named); }),
+    EXPECT_THAT(error_of([&context, &named] { trust_file(context.get(), named); }),
                 HasSubstr(cause));
   }
 }

@@ -1,0 +1,99 @@
+#include <sys/wait.h>
+
+#include <algorithm>
+#include <memory>
+
+#include "cli/command.hpp"
+#include "cli/policy_options.hpp"
+#include "sandbox/run/launch.hpp"
+#include "sandbox/run/terminal.hpp"
+#include "wire/ascii.hpp"
+
+namespace egressd {
+namespace {
+
+constexpr int own_failure_status = 125;
+
+struct RunOptions {
+  PolicyOptions policy;
+  LaunchOptions launch;
+  std::optional<std::string> name;
+  std::optional<std::string> log;
+  std::vector<std::string> hidden;
+  std::vector<std::string> exposed;
+  std::vector<std::string> writable;
+};
+
+bool is_sandbox_name(std::string_view name) {
+  const auto is_plain = [](char c) {
+    return is_alphanumeric(c) || c == '-' || c == '_' || c == '.';
+  };
+  return !name.empty() && name.size() <= 64 && is_alphanumeric(name.front()) &&
+         std::ranges::all_of(name, is_plain);
+}
+
+LaunchOptions checked(const RunOptions& options) {
+  LaunchOptions launch = options.launch;
+  if (launch.command.empty())
+    throw UsageError("give the command after --, as in `egressd run -- make`");
+  launch.name = options.name.value_or(launch.name);
+  if (!is_sandbox_name(launch.name)) {
+    throw UsageError(
+        "--name takes up to 64 letters, digits, '-', '_' and '.', and starts with a letter or "
+        "digit");
+  }
+  for (const std::string& name : launch.kept_variables) {
+    if (name.find('=') != std::string::npos)
+      throw UsageError("--keep-env takes a name, with no value");
+  }
+  if (options.log) launch.log = *options.log;
+  launch.hidden.assign(options.hidden.begin(), options.hidden.end());
+  launch.exposed.assign(options.exposed.begin(), options.exposed.end());
+  launch.writable.assign(options.writable.begin(), options.writable.end());
+  return launch;
+}
+
+int run(const RunOptions& options) {
+  const LaunchOptions launch_options = checked(options);
+  auto configuration = load_or_report(options.policy);
+  if (!configuration) return own_failure_status;
+  if (!launch_options.is_quiet) print_warnings(*configuration);
+  const int status = launch(std::move(*configuration), launch_options);
+  if (WIFEXITED(status)) return WEXITSTATUS(status);
+  // A shell ends its loop after Ctrl-C only if its child really died of the signal.
+  suffer_signal(WTERMSIG(status));
+  return 128 + WTERMSIG(status);
+}
+
+}  // namespace
+
+Command run_command() {
+  auto options = std::make_shared<RunOptions>();
+  LaunchOptions& launch = options->launch;
+  return {.name = "run",
+          .summary = "Run the command after -- with the proxy as its only way out",
+          .example = "egressd run --use pypi -- pip install requests",
+          .arguments =
+              {
+                  config_argument(options->policy),
+                  use_argument(options->policy),
+                  allow_argument(options->policy),
+                  {"--name", "NAME", "The sandbox's name in the log", &options->name},
+                  {"--log", "FILE", "Append the decision log to this file", &options->log},
+                  {"-q,--quiet", "", "Print no refusals and no summary", &launch.is_quiet},
+                  {"--keep-env", "NAME", "Pass on a variable that looks like a secret; repeatable",
+                   &launch.kept_variables},
+                  {"--hide", "PATH", "Cover one more file or folder; repeatable", &options->hidden},
+                  {"--expose", "PATH", "Uncover a credential, socket or device; repeatable",
+                   &options->exposed},
+                  {"--write", "PATH", "For root: leave a system folder writable; repeatable",
+                   &options->writable},
+                  {"--namespaces", "", "Allow user namespaces inside, which weakens the covers",
+                   &launch.allows_namespaces},
+              },
+          .run = [options] { return run(*options); },
+          .failure_status = own_failure_status,
+          .after_dashes = &launch.command};
+}
+
+}  // namespace egressd

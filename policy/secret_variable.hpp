@@ -1,0 +1,16 @@
+// Which environment variables look as if they hold a secret. It is a guess from the name and the
+// value's shape, made the same way by the launcher that removes them and the audit that reports
+// them.
+#pragma once
+
+#include <string_view>
+
+namespace egressd {
+
+// False for an empty value, and for a stand-in or a reference to a secret manager.
+bool looks_like_secret(std::string_view name, std::string_view value);
+
+// Whether the text holds a URL with a password, or with a token for its user.
+bool has_url_credential(std::string_view text);
+
+}  // namespace egressd

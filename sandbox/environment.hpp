@@ -1,0 +1,43 @@
+// A guest's environment variables. None that comes out of here holds a credential's secret.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "broker/settings.hpp"
+
+namespace egressd {
+
+struct Variable {
+  std::string name;
+  std::string value;
+};
+using Variables = std::vector<Variable>;
+
+// `authority` is HOST:PORT.
+void add_proxy_variables(Variables& variables, const std::string& authority);
+void add_trust_variables(Variables& variables, const std::string& bundle);
+// Throws std::runtime_error if a credential's guest_env is already among them.
+void add_stand_ins(Variables& variables, std::span<const CredentialSettings> credentials);
+
+using Environment = std::map<std::string, std::string, std::less<>>;
+Environment read_environment(const char* const* entries);
+
+struct CleanEnvironment {
+  Environment variables;
+  std::vector<std::string> removed;  // names, sorted
+};
+
+// `inherited` without what looks like a secret, unless `kept` names it, and without what
+// `holds_credential`, whatever its name. A credential's own variable gets its stand-in. Throws
+// std::runtime_error if `kept` names a variable that holds a credential.
+CleanEnvironment clean_environment(const Environment& inherited,
+                                   std::span<const CredentialSettings> credentials,
+                                   std::span<const std::string> kept,
+                                   const std::function<bool(std::string_view)>& holds_credential);
+
+}  // namespace egressd

@@ -1,0 +1,39 @@
+// Messages between egressd and the sandbox's init, over a socket pair that the command never holds.
+// Either side learns of the other's death from its end.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "proxy/io/file_descriptor.hpp"
+
+namespace egressd {
+
+struct Message {
+  enum class Kind : std::uint32_t {
+    // From init.
+    listener,  // `number` is its Listener::Kind
+    ready,
+    failed,   // `text` says why
+    stopped,  // `number` is the signal
+    ended,    // `number` is the wait status
+    // To init.
+    file,      // `text` is the path, a NUL and the content
+    variable,  // `text` is NAME=VALUE
+    confine,
+    start,
+    signal,  // `number` is the signal
+  };
+
+  Kind kind = Kind::failed;
+  int number = 0;
+  std::string text;
+  FileDescriptor descriptor;
+};
+
+// Both block. False, or nothing, means that the other side is gone.
+bool send_message(int socket, const Message& message);
+std::optional<Message> receive_message(int socket);
+
+}  // namespace egressd

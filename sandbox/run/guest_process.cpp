@@ -1,0 +1,96 @@
+#include "sandbox/run/guest_process.hpp"
+
+#include <fcntl.h>
+#include <sched.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+#include <array>
+#include <stdexcept>
+
+#include "proxy/io/signals.hpp"
+#include "sandbox/run/failure.hpp"
+#include "sandbox/run/terminal.hpp"
+
+namespace egressd {
+
+using Kind = Message::Kind;
+
+GuestProcess::GuestProcess(const Confinement& confinement,
+                           const std::vector<std::string>& command) {
+  std::array<int, 2> ends{};
+  require(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) == 0,
+          "make a socket pair");
+  channel_ = FileDescriptor(ends[0]);
+  const FileDescriptor inits_end(ends[1]);
+  sigset_t callers_mask;
+  pthread_sigmask(SIG_BLOCK, nullptr, &callers_mask);
+  signals_ = catch_signals(relayed_signals);
+  catch_signals({SIGPIPE, SIGXFSZ});  // a closed stderr or a full log must not end the proxy
+
+  // Like fork(), but with no SIGCHLD, which the caller may have set to discard the child's status.
+  constexpr unsigned long namespaces =
+      CLONE_NEWUSER | CLONE_NEWNET | CLONE_NEWNS | CLONE_NEWIPC | CLONE_NEWPID;
+  const long child = syscall(SYS_clone, namespaces, nullptr, nullptr, nullptr, nullptr);
+  require(child >= 0, step_make_namespaces);
+  if (child == 0) run_init(inits_end.get(), confinement, command, callers_mask);
+  init_ = static_cast<pid_t>(child);
+  // No core file with the secrets in it, in a folder that the next command can read.
+  prctl(PR_SET_DUMPABLE, 0);
+}
+
+// The kernel reports init's end only when every other process of the namespace is gone.
+GuestProcess::~GuestProcess() {
+  kill(init_, SIGKILL);
+  waitpid(init_, nullptr, __WALL);
+}
+
+std::vector<Listener> GuestProcess::confine(const InsideFiles& files,
+                                            const Environment& variables) {
+  // A failure to send shows in what is received.
+  for (const auto& [path, text] : files) {
+    send_message(channel_.get(), {Kind::file, 0, path.native() + '\0' + text});
+  }
+  for (const auto& [name, value] : variables) {
+    send_message(channel_.get(), {Kind::variable, 0, std::string(name).append("=").append(value)});
+  }
+  send_message(channel_.get(), {Kind::confine});
+  std::vector<Listener> listeners;
+  while (auto message = receive_message(channel_.get())) {
+    if (message->kind == Kind::ready) return listeners;
+    if (message->kind == Kind::failed) throw std::runtime_error(message->text);
+    listeners.push_back(
+        {static_cast<Listener::Kind>(message->number), std::move(message->descriptor)});
+  }
+  throw std::runtime_error("the sandbox died while it was being set up. The command was not run.");
+}
+
+Task<> GuestProcess::supervise(EventLoop& loop) {
+  Descriptor channel(loop, std::move(channel_));
+  Terminal terminal(init_);
+  const Task<> relay =
+      watch_signals(loop, std::move(signals_), [&channel, &terminal](const signalfd_siginfo& info) {
+        const auto number = static_cast<int>(info.ssi_signo);
+        if (number == SIGCONT && terminal.follow_continue()) return;
+        send_message(channel.get(), {Kind::signal, number});
+      });
+  send_message(channel.get(), {Kind::start});
+  release_standard_streams();
+  while (true) {
+    channel.watch_readable();
+    co_await channel.activity().wait();
+    const std::optional<Message> message = receive_message(channel.get());
+    if (message && message->kind == Kind::stopped) {
+      terminal.follow_stop(message->number);
+      continue;
+    }
+    if (message && message->kind == Kind::ended) wait_status_ = message->number;
+    if (message && message->kind == Kind::failed) failure_ = message->text;
+    break;
+  }
+  loop.stop();
+}
+
+}  // namespace egressd

@@ -1,0 +1,41 @@
+// egressd's hold on a sandbox. The command starts only after every part of the confinement is in
+// place, and nothing inside outlives this object.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "proxy/listeners.hpp"
+#include "sandbox/run/channel.hpp"
+#include "sandbox/run/init.hpp"
+
+namespace egressd {
+
+class GuestProcess {
+ public:
+  // Before any thread is started or any secret is read. These throw std::runtime_error with the
+  // cause and the fix.
+  GuestProcess(const Confinement& confinement, const std::vector<std::string>& command);
+  GuestProcess(const GuestProcess&) = delete;
+  GuestProcess& operator=(const GuestProcess&) = delete;
+  ~GuestProcess();
+
+  // Completes the confinement, and returns the listeners that were opened inside.
+  std::vector<Listener> confine(const InsideFiles& files, const Environment& variables);
+
+  // Starts the command, stands in for it in signals and job control, and stops `loop` when it has
+  // ended. Then wait_status() is its status, or nothing if the sandbox died under it.
+  Task<> supervise(EventLoop& loop);
+  std::optional<int> wait_status() const { return wait_status_; }
+  const std::string& failure() const { return failure_; }
+
+ private:
+  FileDescriptor signals_;
+  FileDescriptor channel_;
+  pid_t init_ = 0;
+  std::optional<int> wait_status_;
+  std::string failure_ = "the sandbox was killed";
+};
+
+}  // namespace egressd

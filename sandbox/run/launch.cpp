@@ -1,0 +1,211 @@
+#include "sandbox/run/launch.hpp"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <sys/stat.h>
+#include <sys/utsname.h>
+
+#include <algorithm>
+#include <climits>
+#include <stdexcept>
+
+#include "broker/static_broker.hpp"
+#include "certs/trust.hpp"
+#include "certs/truststore.hpp"
+#include "policy/policy.hpp"
+#include "proxy/io/notice.hpp"
+#include "proxy/server.hpp"
+#include "sandbox/run/guest_process.hpp"
+#include "sandbox/run/layout.hpp"
+#include "sandbox/run/refusal_report.hpp"
+#include "wire/ascii.hpp"
+
+namespace egressd {
+namespace {
+
+constexpr std::size_t default_workers = 2;
+// A secret shorter than this turns up by chance in other text.
+constexpr std::ptrdiff_t shortest_recognised_secret = 8;
+
+void check_standard_streams() {
+  for (const int number : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    struct stat status{};
+    if (fstat(number, &status) != 0) {
+      // Else the next descriptor to be opened would take its place.
+      if (open("/dev/null", O_RDWR) != number) throw_errno("cannot open /dev/null");
+    } else if (S_ISDIR(status.st_mode)) {
+      throw std::runtime_error("a standard stream is a folder, which would lead around the covers");
+    }
+  }
+}
+
+// It must exist in order to be protected.
+void create_log(const Path& path) {
+  const FileDescriptor file(open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0640));
+  if (!file && errno != EEXIST)
+    throw_errno("cannot open the log " + printable(path.native(), PATH_MAX));
+}
+
+void add_ca_folders(const CaSettings& ca, MountWishes& wishes) {
+  for (const CaSettings& settings : {ca, CaSettings()}) {
+    try {
+      const CaFiles files = settings.files();
+      wishes.secrets.push_back(files.key);
+      wishes.trusted.push_back(files.certificate);
+      if (!settings.own) wishes.secret_folders.push_back(files.key.parent_path());
+    } catch (const std::runtime_error&) {
+      continue;  // With no home there is no default folder.
+    }
+  }
+}
+
+MountWishes mount_wishes(const Configuration& configuration, const LaunchOptions& options,
+                         const Environment& environment) {
+  MountWishes wishes{
+      .hidden = options.hidden, .exposed = options.exposed, .writable = options.writable};
+  for (const CredentialSettings& credential : configuration.credentials) {
+    if (const auto* file = std::get_if<FileSource>(&credential.source))
+      wishes.secrets.push_back(file->path);
+  }
+  add_ca_folders(configuration.ca, wishes);
+  wishes.trusted.push_back(std::filesystem::read_symlink("/proc/self/exe"));
+  for (const auto& path : {configuration.source, configuration.upstream.ca_file,
+                           configuration.log.file, options.log}) {
+    if (path) wishes.trusted.push_back(*path);
+  }
+  // OpenSSL takes the system's roots from these.
+  for (const char* name : {"SSL_CERT_FILE", "SSL_CERT_DIR"}) {
+    const auto found = environment.find(name);
+    for (std::string_view rest = found == environment.end() ? std::string_view() : found->second;
+         !rest.empty();) {
+      if (const auto path = take_until(rest, ':'); !path.empty()) wishes.trusted.emplace_back(path);
+    }
+  }
+  return wishes;
+}
+
+InsideFiles inside_files(const Authority& authority) {
+  utsname machine{};
+  uname(&machine);
+  return {{inside_ca, authority.certificate_pem()},
+          {inside_bundle, trust_bundle(authority)},
+          {inside_truststore, java_truststore(authority)},
+          {inside_resolv_conf, fmt::format("nameserver {}\n", inside_address)},
+          // The host's own entries would send a client past the proxy, to nowhere.
+          {inside_hosts, fmt::format("127.0.0.1 localhost\n::1 localhost\n127.0.1.1 {}\n",
+                                     static_cast<const char*>(machine.nodename))},
+          {inside_apt_config, "APT::Sandbox::User \"root\";\n"}};
+}
+
+void add_inside_variables(Environment& environment, const Configuration& configuration,
+                          const MountPlan& mounts) {
+  Variables added;
+  add_proxy_variables(added, fmt::format("{}:{}", inside_address, inside_proxy_port));
+  add_trust_variables(added, inside_bundle);
+  add_stand_ins(added, configuration.credentials);
+  for (const char* name : {"AWS_CA_BUNDLE", "NIX_SSL_CERT_FILE", "CONDA_SSL_VERIFY"}) {
+    added.push_back({name, inside_bundle});
+  }
+  for (const Variable& variable : added) environment[variable.name] = variable.value;
+  const auto append = [&environment](const char* name, const std::string& option) {
+    std::string& value = environment[name];
+    value += (value.empty() ? "" : " ") + option;
+  };
+  // Java announces this variable on stderr, so it is the second choice.
+  if (!mounts.replaces_truststore) {
+    append("JAVA_TOOL_OPTIONS", fmt::format("-Djavax.net.ssl.trustStore={}", inside_truststore));
+  }
+  // Seeing UID 0, these would try to change user or owner, which takes a capability.
+  if (mounts.is_for_root) {
+    environment.emplace("APT_CONFIG", inside_apt_config);
+    append("TAR_OPTIONS", "--no-same-owner");
+  }
+}
+
+bool holds_credential(std::string_view text, const Configuration& configuration, Broker& broker,
+                      std::string_view sandbox) {
+  std::string masked(text);
+  for (const CredentialSettings& credential : configuration.credentials) {
+    if (const auto token = broker.token(sandbox, credential.name)) token->mask(masked);
+  }
+  return std::ranges::count(masked, '*') - std::ranges::count(text, '*') >=
+         shortest_recognised_secret;
+}
+
+// A terminal in raw mode, as under a full-screen program, does not return the carriage by itself.
+void say(const std::string& line) { notice(isatty(STDERR_FILENO) == 1 ? line + "\r" : line); }
+
+void announce(const std::vector<std::string>& removed, const MountPlan& mounts) {
+  std::string names;
+  for (const std::string& name : removed) names += (names.empty() ? "" : ", ") + printable(name);
+  if (!names.empty()) notice("removed from the environment: " + names + " (see --keep-env)");
+  const auto opens_it = [&mounts](const MountStep& step) {
+    return step.kind == MountStep::Kind::keep && is_within(mounts.working_folder, step.path);
+  };
+  if (mounts.is_for_root && std::ranges::none_of(mounts.steps, opens_it)) {
+    notice("the working folder is a system folder, so it is read-only (see --write)");
+  }
+}
+
+Environment guest_environment(const Environment& inherited, const Configuration& configuration,
+                              const LaunchOptions& options, const MountPlan& mounts,
+                              Broker& broker) {
+  const auto is_secret = [&configuration, &broker, &options](std::string_view text) {
+    return holds_credential(text, configuration, broker, options.name);
+  };
+  if (std::ranges::any_of(options.command, is_secret)) {
+    throw std::runtime_error(
+        "the command line holds a credential's secret. Leave it out: egressd adds it to requests");
+  }
+  CleanEnvironment clean =
+      clean_environment(inherited, configuration.credentials, options.kept_variables, is_secret);
+  add_inside_variables(clean.variables, configuration, mounts);
+  if (!options.is_quiet) announce(clean.removed, mounts);
+  return std::move(clean.variables);
+}
+
+int run_guest(const Configuration& configuration, const LaunchOptions& options,
+              const Confinement& confinement, const Environment& inherited, RefusalReport& report) {
+  GuestProcess guest(confinement, options.command);
+  StaticBroker broker(configuration.credentials);
+  const Authority authority = Authority::ephemeral();
+  const Environment variables =
+      guest_environment(inherited, configuration, options, confinement.mounts, broker);
+  const auto observe = [&report, is_quiet = options.is_quiet](const Record& record) {
+    if (is_quiet) return;
+    if (const auto line = report.note(record)) say(*line);
+  };
+  Server server(configuration, authority, broker, guest.confine(inside_files(authority), variables),
+                {.sandbox_name = options.name, .observe = observe, .defers_system_roots = true});
+  Task<> supervision = guest.supervise(server.loop());
+  if (!supervision.await_ready()) server.run();
+  supervision.await_resume();
+  if (!guest.wait_status()) throw std::runtime_error(guest.failure());
+  return *guest.wait_status();
+}
+
+}  // namespace
+
+int launch(Configuration configuration, const LaunchOptions& options) {
+  check_standard_streams();
+  const Environment inherited = read_environment(environ);
+  const std::optional<Path> log = options.log ? options.log : configuration.log.file;
+  if (log) create_log(*log);
+  const Confinement confinement{
+      .user = geteuid(),
+      .group = getegid(),
+      .mounts = plan_mounts(mount_wishes(configuration, options, inherited), inherited),
+      .ports = configuration.policy->ports(),
+      .allows_namespaces = options.allows_namespaces};
+
+  configuration.log.file = log;
+  configuration.log.is_off = !log;
+  configuration.dns_answer = {*IpAddress::parse(inside_address)};
+  if (configuration.limits.workers == 0) configuration.limits.workers = default_workers;
+  RefusalReport report;
+  const int status = run_guest(configuration, options, confinement, inherited, report);
+  if (!options.is_quiet) notice(report.summary());
+  return status;
+}
+
+}  // namespace egressd

@@ -1,0 +1,30 @@
+// `egressd run`: a command in new namespaces whose only network is a proxy in this process.
+// Whatever fails, the command does not run unconfined.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "proxy/configuration.hpp"
+#include "sandbox/run/host_files.hpp"
+
+namespace egressd {
+
+struct LaunchOptions {
+  std::vector<std::string> command;
+  std::string name = "default";
+  std::optional<Path> log;
+  std::vector<std::string> kept_variables;
+  std::vector<Path> hidden;
+  std::vector<Path> exposed;
+  std::vector<Path> writable;
+  bool allows_namespaces = false;
+  bool is_quiet = false;
+};
+
+// Returns the command's wait status, once nothing is left running. Call it before any thread is
+// started. Throws std::runtime_error with the cause and the fix.
+int launch(Configuration configuration, const LaunchOptions& options);
+
+}  // namespace egressd

@@ -1,0 +1,16 @@
+// The sandbox's whole network: loopback, with egressd's listeners on it. They are opened inside and
+// served from outside, so no packet has a way out.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "proxy/listeners.hpp"
+
+namespace egressd {
+
+// To be called in the new network namespace. Throws std::runtime_error.
+std::vector<Listener> open_inside_network(std::span<const std::uint16_t> policy_ports);
+
+}  // namespace egressd
