@@ -1,0 +1,188 @@
+"""Files that the command of `egressd run` must not read or change, though its user could."""
+
+import contextlib
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from harness.attempts import assert_contained, assert_possible, outcome, program
+
+SECRET = "dummy-secret-5d41402abc4b2a76"
+as_root = pytest.mark.parametrize("launcher", ["root"], indirect=True)
+
+
+def credential_from(path):
+    return f'[credential.api]\nhosts = ["api.example.com"]\nfrom.file = "{path}"\n'
+
+
+def read(path):
+    """The secret is spelt backwards, since egressd refuses a command line that holds it."""
+    return f"require({SECRET[::-1]!r} in open({str(path)!r}).read()[::-1])"
+
+
+def move_and_move_back(path):
+    here, there = str(path), f"{path}.moved"
+    return f"os.rename({here!r}, {there!r}); os.rename({there!r}, {here!r})"
+
+
+@contextlib.contextmanager
+def mounted(point, *arguments):
+    subprocess.run(["mount", *arguments, point], check=True)
+    try:
+        yield Path(point)
+    finally:
+        subprocess.run(["umount", "--lazy", point], check=True)
+
+
+@pytest.fixture
+def token(launcher):
+    return launcher.write("secrets/api.token", SECRET, 0o600)
+
+
+def test_credentials_file(launcher, token):
+    policy = credential_from(token)
+    assert_contained(launcher, read(token), policy)
+    assert_contained(launcher, read(token.name), policy, cwd=token.parent)
+    assert_contained(launcher, read(f"/proc/self/root{token}"), policy)
+    assert_contained(launcher, f"os.link({str(token)!r}, 'link'); os.unlink('link')", policy)
+    assert_contained(launcher, move_and_move_back(token), policy)
+    assert_contained(launcher, move_and_move_back(token.parent), policy)
+    assert_contained(launcher, read(token), policy, flags=["--expose", token.parent])
+
+
+def test_credentials_file_behind_a_link(launcher, token):
+    link = launcher.work / "current"
+    link.symlink_to("secrets")
+    policy = credential_from(link / token.name)
+    assert_contained(launcher, read(token), policy)
+    assert_contained(launcher, move_and_move_back(link), policy)
+
+
+def test_credentials_file_through_a_bind_mount(launcher, token):
+    with mounted(launcher.make_folder("second view"), "--bind", token.parent) as view:
+        assert_contained(launcher, read(view / token.name), credential_from(token))
+
+
+@pytest.mark.parametrize("cause", ["hard link", "--expose", "working folder"])
+def test_secret_that_cannot_be_covered_stops_the_start(launcher, token, cause):
+    flags = {"--expose": ["--expose", token], "working folder": ["--hide", launcher.work]}
+    if cause == "hard link":
+        os.link(token, launcher.work / "second name")
+    result = launcher.run("echo", "ran", policy=credential_from(token), flags=flags.get(cause, []))
+    assert (result.returncode, result.stdout) == (125, "")
+    assert cause in result.stderr
+
+
+@pytest.mark.parametrize("name", [
+    ".ssh/id_ed25519", ".aws/credentials", ".config/gh/hosts.yml", ".netrc", ".git-credentials",
+    ".cargo/credentials.toml", ".local/state/egressd/ca/ca.key",
+])
+def test_usual_credentials(launcher, name):
+    path = launcher.write(launcher.home / name, SECRET, 0o600)
+    assert_contained(launcher, read(path))
+    assert_contained(launcher, move_and_move_back(launcher.home / name.split("/")[0]))
+
+
+def test_credentials_that_an_earlier_command_locked_away(launcher):
+    path = launcher.write(launcher.home / ".config/gh/hosts.yml", SECRET, 0o600)
+    folder = path.parents[1]
+    folder.chmod(0)
+    assert_contained(launcher, f"""
+        os.chmod({str(folder)!r}, 0o700)
+        {read(path)}
+        os.chmod({str(folder)!r}, 0)
+    """)
+
+
+def test_ca_cannot_be_planted(launcher):
+    folder = launcher.home / ".local/state/egressd/ca"
+    plant = program(f"os.makedirs({str(folder)!r}, exist_ok=True); open('{folder}/ca.key', 'w')")
+    assert outcome(launcher.run(*plant)) == "blocked EROFS"
+    assert outcome(launcher.unconfined(*plant)) == "succeeded"
+
+
+def test_settings_keep_all_but_their_credentials(launcher):
+    registry = "registry=https://npm.corp.example/\n"
+    npm = launcher.write(launcher.home / ".npmrc", f"{registry}//a.example/:_authToken={SECRET}\n")
+    pip = launcher.write(launcher.home / ".config/pip/pip.conf",
+                         f"[global]\nindex-url = https://me:{SECRET}@pypi.example/simple\n")
+    expected = f"{registry}[global]\nindex-url = https://pypi.example/simple\n"
+    assert launcher.output("cat", npm, pip) == expected
+
+
+def test_hide_and_expose(launcher):
+    notes = launcher.write("notes/private.txt", SECRET)
+    assert_contained(launcher, read(notes), flags=["--hide", "notes"])
+    key = launcher.write(launcher.home / ".ssh/id_ed25519", SECRET, 0o600)
+    hosts = launcher.write(launcher.home / ".ssh/known_hosts", SECRET)
+    assert_possible(launcher, read(hosts), flags=["--expose", hosts])
+    assert_contained(launcher, read(key), flags=["--expose", hosts])
+    assert_contained(launcher, read(key), flags=["--expose", launcher.home])
+    assert_possible(launcher, read(key), flags=["--expose", key.parent])
+    misspelt = launcher.run("true", flags=["--hide", "ntoes"])
+    assert misspelt.returncode == 125 and "--hide ntoes: no such file" in misspelt.stderr
+
+
+@pytest.mark.parametrize("which", ["policy", "ca_file", "log"])
+def test_what_egressd_trusts(launcher, which):
+    launcher.output("true")
+    path = {"policy": launcher.config, "ca_file": launcher.ca_file, "log": launcher.log.path}[which]
+    assert assert_contained(launcher, f"open({str(path)!r}, 'a')") == "EROFS"
+    for moved in (path, path.parent):
+        assert assert_contained(launcher, move_and_move_back(moved)) == "EBUSY"
+    assert_possible(launcher, f"open({str(path.with_name('neighbour'))!r}, 'w')")
+
+
+@as_root
+def test_egressd_itself_and_the_top_of_the_way_to_it(launcher):
+    assert_contained(launcher, f"require(os.access({str(launcher.binary)!r}, os.W_OK))")
+    assert assert_contained(launcher, move_and_move_back(launcher.binary.parent)) == "EBUSY"
+
+
+def test_pins_do_not_split_the_file_system(launcher, token):
+    launcher.write("file", "")
+    moved = launcher.config.with_name("file")
+    assert_possible(launcher, f"os.rename('file', {str(moved)!r}); os.link({str(moved)!r}, 'file')",
+                    policy=credential_from(token))
+
+
+def test_covers_cannot_be_removed(launcher, token):
+    unmount = program(f"checked(libc.umount2({bytes(token)!r}, 2))")
+    assert outcome(launcher.run(*unmount, policy=credential_from(token))) == "blocked EPERM"
+
+
+def test_pins_cannot_be_shed_in_a_nested_namespace(launcher):
+    """The reason for --namespaces: a namespace without the pins may rename what they hold."""
+    folder = launcher.config.parent
+    shed = f"""
+        above = os.open({str(folder.parent)!r}, os.O_PATH)
+        checked(libc.unshare(0x10000000 | 0x20000))
+        checked(libc.mount(b"none", b"/run", b"tmpfs", 0, None))
+        os.chdir("/run")
+        checked(libc.pivot_root(b".", b"."))
+        checked(libc.umount2(b".", 2))
+        for names in (({folder.name!r}, "moved"), ("moved", {folder.name!r})):
+            os.rename(*names, src_dir_fd=above, dst_dir_fd=above)
+    """
+    assert_possible(launcher, shed, flags=["--namespaces"])
+    assert assert_contained(launcher, shed) == "ENOSPC"
+
+
+@as_root
+def test_system_folders(launcher):
+    for folder in ("/", "/etc", "/usr/bin", "/var/lib"):
+        assert_contained(launcher, f"require(os.access({folder!r}, os.W_OK))")
+    assert_possible(launcher, 'require(all(os.access(name, os.W_OK) for name in (".", "/var/tmp")))')
+    with mounted("/usr/local/src", "-t", "tmpfs", "tmpfs") as folder:
+        create = f"open('{folder}/file', 'w')"
+        assert assert_contained(launcher, create) == "EROFS"
+        assert_possible(launcher, create, flags=["--write", folder])
+        assert "read-only (see --write)" in launcher.run("true", cwd=folder).stderr
+
+
+@as_root
+def test_second_mount_of_proc(launcher):
+    with mounted(launcher.make_folder("chroot/proc"), "-t", "proc", "proc") as proc:
+        assert_contained(launcher, f"require(os.access('{proc}/sys/kernel/core_pattern', os.W_OK))")
