@@ -142,6 +142,7 @@ Command explain_command() {
               {"METHOD", "", "Such as GET; letter case counts", &options->method},
               {"URL", "", "https:// is assumed without a scheme", &options->url},
               config_argument(options->policy),
+              use_argument(options->policy),
               allow_argument(options->policy),
               {"-H,--header", "'NAME: VALUE'", "A request header; repeatable", &options->headers},
               {"--body-size", "SIZE", "The size of the body, such as 8MiB", &options->body_size},

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "policy/config/rules.hpp"
+#include "policy/presets/choice.hpp"
 
 namespace egressd {
 
@@ -17,13 +18,21 @@ Argument allow_argument(PolicyOptions& options) {
   return {"--allow", "'[METHODS ]URL'", "One more allow rule; repeatable", &options.allow};
 }
 
+Argument use_argument(PolicyOptions& options) {
+  return {"--use", "PRESET", "One more preset, see `egressd presets`; repeatable", &options.use};
+}
+
 std::optional<Configuration> load_or_report(const PolicyOptions& options) {
   for (const std::string& flag : options.allow) {
     if (const auto rule = parse_allow_flag(flag); !rule) throw UsageError(rule.error());
   }
+  for (const std::string& flag : options.use) {
+    if (const auto choice = parse_preset_choice(flag); !choice)
+      throw UsageError("--use: " + choice.error());
+  }
   std::optional<std::filesystem::path> file;
   if (options.file) file = *options.file;
-  auto configuration = load_configuration(file, options.allow);
+  auto configuration = load_configuration(file, options.allow, options.use);
   if (configuration) return std::move(*configuration);
   fmt::print(stderr, "{}\n", configuration.error());
   return std::nullopt;

@@ -18,13 +18,15 @@ namespace egressd {
 struct PolicyOptions {
   std::optional<std::string> file;
   std::vector<std::string> allow;
+  std::vector<std::string> use;
 };
 
 Argument config_argument(PolicyOptions& options);  // -c FILE
 Argument allow_argument(PolicyOptions& options);   // --allow RULE
+Argument use_argument(PolicyOptions& options);     // --use PRESET
 
 // Prints the errors on stderr and returns nothing when the configuration is bad. Throws UsageError
-// for a bad --allow.
+// for a bad --allow or --use.
 std::optional<Configuration> load_or_report(const PolicyOptions& options);
 
 // For commands that take files as `FILE...`, or as -c FILE like the others.

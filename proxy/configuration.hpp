@@ -24,7 +24,7 @@ class Policy;
 struct Configuration {
   std::shared_ptr<const Policy> policy;
   bool describe = true;
-  std::string digest;  // 16 hexadecimal digits, of the file's text and the --allow flags
+  std::string digest;  // 16 hexadecimal digits, of the file, the --allow flags and the presets
   std::vector<CredentialSettings> credentials;
   CaSettings ca;
   ListenSettings listen;
@@ -37,14 +37,15 @@ struct Configuration {
   std::optional<std::filesystem::path> source;
 };
 
-// Without a file, every setting has its default. The flags' rules follow the file's. The error is
-// ready to print, without a final newline.
+// Without a file, every setting has its default. The file's rules come first, then --allow, then
+// presets. The error is ready to print, without a final newline.
 tl::expected<Configuration, std::string> load_configuration(
-    const std::optional<std::filesystem::path>& file, std::span<const std::string> allow_flags);
+    const std::optional<std::filesystem::path>& file, std::span<const std::string> allow_flags,
+    std::span<const std::string> use_flags = {});
 
 // The same for text that has been read already. `file` is never opened.
 tl::expected<Configuration, std::string> parse_configuration(
     std::string_view text, const std::filesystem::path& file,
-    std::span<const std::string> allow_flags);
+    std::span<const std::string> allow_flags, std::span<const std::string> use_flags = {});
 
 }  // namespace egressd

@@ -69,6 +69,9 @@ bool may_hold_secret(const LineInContext& context) {
   const std::string header = lower_case(context.table_header);
   const std::string line = lower_case(context.line);
   if (trim(keys) == "hosts") return false;
+  // A preset's argument may be a URL without a scheme, whose password mask_urls() would miss.
+  const bool names_preset = trim(keys).starts_with("use") || keys.find("preset") != npos;
+  if (names_preset && line.find_first_of("@?") != npos) return true;
   return header.find("cred") != npos || line.find("authorization:") != npos ||
          std::ranges::any_of(secret_keys, [&keys, &header](const char* word) {
            return keys.find(word) != npos || header.find(word) != npos;

@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <array>
 #include <limits>
-#include <map>
 #include <unordered_map>
 #include <unordered_set>
 #include <utility>
@@ -16,8 +15,6 @@
 
 namespace egressd {
 namespace {
-
-using ScopesByName = std::map<std::string_view, const CredentialScope*>;
 
 template <typename T>
 using Parser = tl::expected<T, std::string> (*)(std::string_view);
@@ -66,28 +63,10 @@ std::vector<QueryPattern> read_query_patterns(const ConfigTable& table) {
   return patterns;
 }
 
-void report_unknown_credential(const ConfigValue& value, std::string_view name,
-                               const ScopesByName& credentials) {
-  constexpr std::size_t most_compared = 20;
-  std::vector<std::string> names;
-  for (const auto& entry : credentials) {
-    if (credentials.size() > most_compared) break;
-    names.emplace_back(entry.first);
-  }
-  const auto nearest = nearest_word(name, names);
-  value.error(fmt::format("no credential is named `{}`; {}", printable(name, 64),
-                          nearest ? fmt::format("did you mean `{}`?", *nearest)
-                                  : "give the NAME of a [credential.NAME] table"));
-}
-
 void check_credential(const ConfigValue& value, const AllowRule& rule,
                       const ScopesByName& credentials) {
-  const auto found = credentials.find(rule.credential);
-  if (found == credentials.end()) {
-    report_unknown_credential(value, rule.credential, credentials);
-    return;
-  }
-  const CredentialScope* scope = found->second;
+  const CredentialScope* scope = find_credential(value, rule.credential, credentials);
+  if (scope == nullptr) return;
   if (rule.scheme != Scheme::https) {
     value.error(R"(a credential is sent only over TLS; use scheme = "https", or remove it)");
   }
@@ -122,15 +101,15 @@ class RuleNames {
     }
   }
 
- private:
-  std::string make(const std::string& host) {
-    std::size_t& uses = uses_[host];
+  std::string make(const std::string& wanted) {
+    std::size_t& uses = uses_[wanted];
     for (;;) {
-      std::string name = ++uses == 1 ? host : fmt::format("{}-{}", host, uses);
+      std::string name = ++uses == 1 ? wanted : fmt::format("{}-{}", wanted, uses);
       if (taken_.insert(name).second) return name;
     }
   }
 
+ private:
   std::unordered_set<std::string> taken_;
   std::unordered_map<std::string, std::size_t> uses_;
 };
@@ -152,8 +131,8 @@ AllowRule read_allow_rule(const ConfigTable& table, const ScopesByName& credenti
   rule.encoded_slash = table["encoded_slash"].boolean().value_or(false);
   rule.max_request_body = table["max_request_body"].size();
   rule.max_response_body = table["max_response_body"].size();
-  rule.addresses = read_each(table["addresses"], parse_address_range);
-  rule.guest_credentials = read_one(table["guest_credentials"], parse_guest_credentials);
+  rule.addresses = read_address_ranges(table["addresses"]);
+  rule.guest_credentials = read_guest_credentials(table["guest_credentials"]);
 
   const ConfigValue credential = table["credential"];
   if (auto name = credential.string()) {
@@ -189,6 +168,36 @@ DenyRule read_deny_rule(const ConfigTable& table, RuleNames& names) {
 
 }  // namespace
 
+ScopesByName index_by_name(std::span<const CredentialScope> credentials) {
+  ScopesByName scopes;
+  for (const CredentialScope& scope : credentials) scopes.emplace(scope.name, &scope);
+  return scopes;
+}
+
+const CredentialScope* find_credential(const ConfigValue& value, std::string_view name,
+                                       const ScopesByName& credentials) {
+  if (const auto found = credentials.find(name); found != credentials.end()) return found->second;
+  constexpr std::size_t most_compared = 20;
+  std::vector<std::string> names;
+  for (const auto& entry : credentials) {
+    if (credentials.size() > most_compared) break;
+    names.emplace_back(entry.first);
+  }
+  const auto nearest = nearest_word(name, names);
+  value.error(fmt::format("no credential is named `{}`; {}", printable(name, 64),
+                          nearest ? fmt::format("did you mean `{}`?", *nearest)
+                                  : "give the NAME of a [credential.NAME] table"));
+  return nullptr;
+}
+
+std::vector<IpRange> read_address_ranges(const ConfigValue& list) {
+  return read_each(list, parse_address_range);
+}
+
+std::optional<GuestCredentials> read_guest_credentials(const ConfigValue& value) {
+  return read_one(value, parse_guest_credentials);
+}
+
 std::vector<std::string> warnings_about(const AllowRule& rule) {
   std::vector<std::string> warnings;
   for (const HostPattern& host : rule.hosts) {
@@ -213,8 +222,7 @@ std::vector<std::string> warnings_about(const AllowRule& rule) {
 
 Rules read_rules(const ConfigTable& root, std::span<const CredentialScope> credentials,
                  std::vector<AllowRule> extra) {
-  ScopesByName scopes;
-  for (const CredentialScope& scope : credentials) scopes.emplace(scope.name, &scope);
+  const ScopesByName scopes = index_by_name(credentials);
   Rules rules;
   RuleNames names;
   for (const ConfigTable& table : root["allow"].tables()) {
@@ -225,8 +233,10 @@ Rules read_rules(const ConfigTable& root, std::span<const CredentialScope> crede
   }
   names.name_the_rest(rules.allow);
   names.name_the_rest(rules.deny);
-  names.name_the_rest(extra);
-  for (AllowRule& rule : extra) rules.allow.push_back(std::move(rule));
+  for (AllowRule& rule : extra) {
+    rule.name = names.make(rule.name.empty() ? rule.hosts.front().text() : rule.name);
+    rules.allow.push_back(std::move(rule));
+  }
   return rules;
 }
 

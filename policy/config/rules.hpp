@@ -2,6 +2,8 @@
 // and a rule may name only a credential whose hosts cover all of the rule's.
 #pragma once
 
+#include <map>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -19,13 +21,25 @@ struct CredentialScope {
   std::vector<Host> hosts;
 };
 
+using ScopesByName = std::map<std::string_view, const CredentialScope*>;
+
+ScopesByName index_by_name(std::span<const CredentialScope> credentials);
+
+// Null, with an error at `value`, if there is none of that name.
+const CredentialScope* find_credential(const ConfigValue& value, std::string_view name,
+                                       const ScopesByName& credentials);
+
+// The values of `addresses` and `guest_credentials`.
+std::vector<IpRange> read_address_ranges(const ConfigValue& list);
+std::optional<GuestCredentials> read_guest_credentials(const ConfigValue& value);
+
 struct Rules {
   std::vector<AllowRule> allow;
   std::vector<DenyRule> deny;
 };
 
-// The file's rules, then `extra`. They are incomplete, and must not be used, if the document then
-// has errors.
+// The file's rules, then `extra`, whose names are numbered if taken. They are incomplete, and must
+// not be used, if the document then has errors.
 Rules read_rules(const ConfigTable& root, std::span<const CredentialScope> credentials,
                  std::vector<AllowRule> extra = {});
 

@@ -12,7 +12,7 @@ ROOT = Path(__file__).resolve().parents[2]
 BINARY = Path(os.environ.get("EGRESSD", ROOT / "build" / "egressd")).resolve()
 EXAMPLES = ROOT / "configs" / "examples"
 AGENT = EXAMPLES / "coding-agent.toml"
-COMMANDS = ["serve", "check", "test", "explain", "ca", "env"]
+COMMANDS = ["serve", "run", "firewall", "init", "presets", "check", "test", "explain", "ca", "env"]
 
 
 @pytest.fixture
@@ -62,7 +62,7 @@ def test_usage_errors(cli, arguments, message):
 
 @pytest.mark.parametrize("arguments", [
     ["--help"], ["check", AGENT], ["test", AGENT], ["env"], ["ca"], ["ca", "--bundle"],
-    ["explain", "-c", AGENT, "GET", "pypi.org"],
+    ["explain", "-c", AGENT, "GET", "pypi.org"], ["presets"], ["init", "-"],
 ], ids=lambda arguments: arguments[0])
 def test_a_failed_write_is_a_failure(cli, arguments):
     with open("/dev/full", "w") as full:
@@ -71,7 +71,7 @@ def test_a_failed_write_is_a_failure(cli, arguments):
     assert "No space left" in result.stderr
 
 
-@pytest.mark.parametrize("name", ["coding-agent.toml", "gateway.toml"])
+@pytest.mark.parametrize("name", ["coding-agent.toml", "gateway.toml", "presets.toml"])
 def test_examples_pass_without_their_secrets(cli, tmp_path, name):
     checked = cli("check", EXAMPLES / name)
     assert (checked.returncode, checked.stderr) == (0, "")

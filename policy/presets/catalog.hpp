@@ -1,0 +1,23 @@
+// The files of configs/presets/, which are built into the binary. Each is a policy whose strings
+// hold {placeholders}, with "#:" lines that docs/presets.md describes.
+#pragma once
+
+#include <span>
+#include <string_view>
+
+namespace egressd {
+
+struct Preset {
+  std::string_view name;
+  std::string_view text;
+
+  // The file's first line.
+  std::string_view summary() const;
+  // What follows "#: KEY "; empty without such a line.
+  std::string_view directive(std::string_view key) const;
+};
+
+// Sorted by name. cmake/presets.cmake generates the definition.
+std::span<const Preset> all_presets();
+
+}  // namespace egressd

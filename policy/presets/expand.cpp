@@ -1,0 +1,67 @@
+#include <fmt/core.h>
+
+#include <map>
+
+#include "policy/presets/choice.hpp"
+#include "wire/ascii.hpp"
+
+namespace egressd {
+namespace {
+
+using Values = std::map<std::string_view, std::string>;
+
+bool holds(std::string_view condition, const PresetChoice& choice) {
+  if (condition == "built-in") return !choice.is_mirror;
+  if (condition == "mirror") return choice.is_mirror;
+  if (condition == "prefix") return !choice.site.prefix.empty();
+  if (condition == "no-scheme") return !choice.site.scheme;
+  if (condition == "repository") return !choice.repository.empty();
+  return condition == "always";
+}
+
+Values values_for(const PresetChoice& choice) {
+  const PresetSite& site = choice.site;
+  const bool is_narrowed = !choice.repository.empty();
+  return {{"{tag}", choice.text().substr(choice.preset->name.size())},
+          {"{host}", site.host.url_text()},
+          {"{authority}", site.authority()},
+          {"{prefix}", site.prefix},
+          {"{url}", fmt::format("{}://{}{}", scheme_name(site.scheme.value_or(Scheme::https)),
+                                site.authority(), site.prefix)},
+          {"{repository}", is_narrowed ? choice.repository : "*/*"},
+          {"{sample_repository}", is_narrowed ? choice.repository : "acme/app"}};
+}
+
+// One pass, so a value is never read as a placeholder. Other braces are TOML's or an expression's.
+void append_filled(std::string& out, std::string_view line, const Values& values) {
+  while (!line.empty()) {
+    const auto found =
+        line.starts_with('{') ? values.find(line.substr(0, line.find('}') + 1)) : values.end();
+    const bool is_placeholder = found != values.end();
+    out += is_placeholder ? std::string_view(found->second) : line.substr(0, 1);
+    line.remove_prefix(is_placeholder ? found->first.size() : 1);
+  }
+  out += '\n';
+}
+
+}  // namespace
+
+std::string expand_preset(const PresetChoice& choice) {
+  constexpr std::string_view when = "#: when ";
+  const Values values = values_for(choice);
+  std::string out;
+  bool is_kept = true;
+  for (std::string_view rest = choice.preset->text; !rest.empty();) {
+    const std::string_view line = take_until(rest, '\n');
+    if (line.starts_with(when)) is_kept = holds(line.substr(when.size()), choice);
+    if (!is_kept || line.starts_with("#:") || (line.empty() && out.ends_with("\n\n"))) continue;
+    append_filled(out, line, values);
+    if (line != R"(host = "{host}")") continue;
+    if (choice.site.scheme == Scheme::http) out += "scheme = \"http\"\n";
+    if (choice.site.port) out += fmt::format("port = {}\n", *choice.site.port);
+  }
+  if (out.ends_with("\n\n")) out.pop_back();
+  return out;
+}
+
+}  // namespace egressd

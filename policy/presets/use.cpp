@@ -1,0 +1,163 @@
+#include "policy/presets/use.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+#include <optional>
+#include <utility>
+
+#include "policy/address.hpp"
+#include "policy/config/diagnostic.hpp"
+
+namespace egressd {
+namespace {
+
+constexpr std::size_t max_entries = 200;
+
+struct Settings {
+  const CredentialScope* credential = nullptr;
+  std::vector<IpRange> addresses;
+  std::optional<GuestCredentials> guest_credentials;
+
+  bool operator==(const Settings&) const = default;
+};
+
+struct Entry {
+  PresetChoice choice;
+  Settings settings;
+  std::optional<ConfigValue> place;  // absent for a flag
+
+  bool has_settings() const { return settings != Settings{}; }
+};
+
+std::optional<Entry> read_entry(const ConfigValue& item, const ScopesByName& credentials) {
+  Settings settings;
+  ConfigValue name = item;
+  if (item.is_table()) {
+    const ConfigTable table = item.table();
+    name = table.require("preset", R"(preset = "pypi")");
+    settings.addresses = read_address_ranges(table["addresses"]);
+    settings.guest_credentials = read_guest_credentials(table["guest_credentials"]);
+    if (const auto credential = table["credential"].string()) {
+      settings.credential = find_credential(table["credential"], *credential, credentials);
+    }
+  }
+  const auto text = name.string();
+  if (!text) return std::nullopt;
+  auto choice = parse_preset_choice(*text);
+  if (choice) return Entry{std::move(*choice), std::move(settings), name};
+  name.error(choice.error());
+  return std::nullopt;
+}
+
+std::vector<Entry> read_entries(const ConfigValue& use, const ScopesByName& credentials) {
+  const std::vector<ConfigValue> items = use.list_or_empty();
+  std::vector<Entry> entries;
+  if (items.size() > max_entries) {
+    use.error(fmt::format(
+        "`use` has more than {} entries; write [[allow]] rules with lists instead", max_entries));
+    return entries;
+  }
+  for (const ConfigValue& item : items) {
+    if (auto entry = read_entry(item, credentials)) entries.push_back(std::move(*entry));
+  }
+  return entries;
+}
+
+bool covers(const CredentialScope& credential, const AllowRule& rule) {
+  return rule.scheme == Scheme::https &&
+         std::ranges::all_of(rule.hosts, [&credential](const HostPattern& host) {
+           return !host.is_wildcard() &&
+                  std::ranges::find(credential.hosts, host.base()) != credential.hosts.end();
+         });
+}
+
+void apply_settings(const Entry& entry, std::vector<AllowRule>& rules) {
+  const CredentialScope* credential = entry.settings.credential;
+  bool is_attached = false;
+  for (AllowRule& rule : rules) {
+    rule.addresses = entry.settings.addresses;
+    rule.guest_credentials = entry.settings.guest_credentials;
+    if (credential == nullptr || !covers(*credential, rule)) continue;
+    rule.credential = credential->name;
+    is_attached = true;
+  }
+  if (credential == nullptr || is_attached) return;
+  entry.place->error(
+      entry.choice.site.scheme == Scheme::http
+          ? "a credential is sent only over TLS; use an https:// mirror, or remove it"
+          : fmt::format("credential `{0}` may not be sent to {1}; add that host to `hosts` in "
+                        "[credential.{0}]",
+                        credential->name, entry.choice.site.host.url_text()));
+}
+
+std::optional<std::string> warning_about(const Entry& entry) {
+  const std::optional<IpAddress>& literal = entry.choice.site.host.literal();
+  if (literal && is_metadata_address(*literal)) {
+    return fmt::format("{} is a cloud metadata address, which no rule can open", literal->text());
+  }
+  if (!literal || is_public_address(*literal) || !entry.settings.addresses.empty()) return {};
+  return fmt::format(R"({0} is not a public address, so it is refused unless a file has )"
+                     R"(use = [{{ preset = "{1}", addresses = "{0}" }}])",
+                     literal->text(), mask_tokens(entry.choice.text()));
+}
+
+void add_entry(const Entry& entry, const ConfigTable& root, UsedPresets& used) {
+  const std::string text = expand_preset(entry.choice);
+  ConfigDocument document(text, entry.choice.preset->name);
+  document.root()["version"].integer(1, 1);
+  document.root()["test"].list();  // these are the preset's own, and no part of the user's policy
+  std::vector<AllowRule> rules = read_rules(document.root(), {}).allow;
+  if (const auto result = document.finish(); !result) {
+    root.error("this preset cannot take its argument: " + result.error());
+    return;
+  }
+  apply_settings(entry, rules);
+  if (const auto warning = warning_about(entry); warning && entry.place) {
+    entry.place->warn(*warning);
+  } else if (warning) {
+    used.flag_warnings.push_back(*warning);
+  }
+  used.rules.insert(used.rules.end(), rules.begin(), rules.end());
+  used.choices.push_back(entry.choice);
+  used.text += text;
+}
+
+}  // namespace
+
+UsedPresets read_presets(const ConfigTable& root, std::span<const CredentialScope> credentials,
+                         std::span<const PresetChoice> flags) {
+  std::vector<Entry> entries = read_entries(root["use"], index_by_name(credentials));
+  for (const PresetChoice& flag : flags) entries.push_back({.choice = flag});
+  std::ranges::stable_partition(entries, &Entry::has_settings);
+
+  UsedPresets used;
+  std::map<std::string, const Entry*> seen;
+  for (const Entry& entry : entries) {
+    const auto [first, is_new] = seen.emplace(entry.choice.text(), &entry);
+    if (is_new) {
+      add_entry(entry, root, used);
+    } else if (entry.has_settings() && entry.settings != first->second->settings) {
+      entry.place->error("this preset is already used with other settings; merge the two entries");
+    }
+  }
+  return used;
+}
+
+void warn_of_unattached_credentials(const ConfigTable& root, const UsedPresets& presets,
+                                    std::span<const AllowRule> all_rules) {
+  if (!root["credential"].is_table()) return;
+  for (const auto& [name, value] : root["credential"].table().entries()) {
+    for (const PresetChoice& choice : presets.choices) {
+      if (choice.preset->name != name) continue;
+      if (std::ranges::find(all_rules, name, &AllowRule::credential) != all_rules.end()) break;
+      value.warn(fmt::format(R"(no rule carries this credential; for the preset to send it, write )"
+                             R"(use = [{{ preset = "{}", credential = "{}" }}])",
+                             choice.text(), name));
+      break;
+    }
+  }
+}
+
+}  // namespace egressd
