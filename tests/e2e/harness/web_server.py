@@ -1,4 +1,4 @@
-"""Real nginx, serving files and, through fcgiwrap and git http-backend, two repositories."""
+"""Real nginx, serving files and, through fcgiwrap and git http-backend, three repositories."""
 
 import base64
 import contextlib
@@ -13,6 +13,7 @@ from .programs import clean_environment, require_program
 from .waiting import PATIENCE, eventually
 
 FILES_HOST, GIT_HOST = "files.example.com", "git.example.com"
+GITHUB_HOST, GITHUB_REPOSITORY = "github.com", "acme/app"
 GIT_USER, GIT_PASSWORD = "builder", "dummy-git-password"
 CONTENT = random.Random(1).randbytes(300_000)
 
@@ -44,6 +45,7 @@ http {{
     fastcgi_param CONTENT_LENGTH $content_length;
     fastcgi_param REMOTE_USER $remote_user;
     location /public.git/ {{ fastcgi_pass unix:{folder}/git.sock; }}
+    location /{github}.git/ {{ fastcgi_pass unix:{folder}/git.sock; }}
     location /private.git/ {{
       auth_basic git;
       auth_basic_user_file {folder}/passwords;
@@ -61,7 +63,10 @@ def accepts_connections(endpoint):
 
 
 class WebServer:
-    """/data.bin holds CONTENT, as it does in /public.git and in /private.git (Basic auth)."""
+    """/data.bin holds CONTENT, as it does in /public.git and in /private.git (Basic auth).
+
+    So does GITHUB_REPOSITORY, which takes pushes from anyone.
+    """
 
     def __init__(self, host, authority, folder):
         self._host, self._folder = host, folder
@@ -74,7 +79,8 @@ class WebServer:
         configuration = CONFIGURATION.format(
             v4=addresses.WEB_V4,
             v6=addresses.WEB_V6,
-            certificate=authority.issue([FILES_HOST, GIT_HOST]),
+            certificate=authority.issue([FILES_HOST, GIT_HOST, GITHUB_HOST]),
+            github=GITHUB_REPOSITORY,
             backend=self.git("--exec-path") + "/git-http-backend",
             folder=folder,
         )
@@ -119,8 +125,9 @@ class WebServer:
         (self._folder / "work" / "data.bin").write_bytes(CONTENT)
         self.git("-C", "work", "add", "data.bin")
         self.git("-C", "work", "commit", "--quiet", "--message=Add data")
-        for name in ("public", "private"):
+        for name in ("public", "private", GITHUB_REPOSITORY):
             self.git("clone", "--quiet", "--bare", "work", f"repositories/{name}.git")
+        self.git("-C", f"repositories/{GITHUB_REPOSITORY}.git", "config", "http.receivepack", "1")
 
     def _start(self, running, program, *arguments):
         command = [require_program(program), *arguments]

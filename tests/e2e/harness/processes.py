@@ -1,0 +1,56 @@
+"""Watching the processes that a test started."""
+
+import contextlib
+import os
+import select
+import signal
+from collections import namedtuple
+from pathlib import Path
+
+from .waiting import PATIENCE
+
+Process = namedtuple("Process", "name state parent")
+
+SIGNALS = [getattr(signal, f"SIG{name}") for name in "HUP INT QUIT USR1 USR2 TERM WINCH".split()]
+# A Python program that prints the name of each of SIGNALS as it arrives.
+REPORT_SIGNALS = f"""
+import signal
+wanted = {list(map(int, SIGNALS))}
+signal.pthread_sigmask(signal.SIG_BLOCK, wanted)
+print("ready", flush=True)
+while True:
+    print(signal.sigwait(wanted).name, flush=True)
+"""
+
+
+def living_processes():
+    """Maps the ID of each process that has not ended to what /proc says of it."""
+    found = {}
+    for path in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError):
+            head, _, tail = (path / "stat").read_text().rpartition(") ")
+            state, parent = tail.split()[:2]
+            if state not in "ZX":
+                found[int(path.name)] = Process(head.partition("(")[2], state, int(parent))
+    return found
+
+
+def descendants(pid):
+    everyone, found = living_processes(), {}
+    parents = [pid]
+    for parent in parents:
+        children = {child: about for child, about in everyone.items() if about.parent == parent}
+        found |= children
+        parents += children
+    return found
+
+
+def read_line(process):
+    """The next line of a process's stdout, with a deadline and without reading ahead."""
+    line = b""
+    while not line.endswith(b"\n"):
+        assert select.select([process.stdout], [], [], PATIENCE)[0], f"no line after {line}"
+        byte = os.read(process.stdout.fileno(), 1)
+        assert byte, f"stdout ended after {line}; the exit status is {process.wait(PATIENCE)}"
+        line += byte
+    return line.decode().removesuffix("\n")
