@@ -51,6 +51,10 @@ std::string read_settings_file(const std::filesystem::path& file) {
   std::erase(bytes, '\0');
   std::string text = normalize_config_text(bytes);
   std::ranges::replace(text, '\r', '\n');
+  constexpr std::string_view no_break_space = "\u00a0";  // pip and npm read it as a space
+  for (std::size_t at = text.find(no_break_space); at != npos; at = text.find(no_break_space, at)) {
+    text.replace(at, no_break_space.size(), no_break_space.size(), ' ');
+  }
   return text;
 }
 

@@ -190,7 +190,7 @@ def test_init_reads_npmrc_go_and_cargo(desk):
     desk.write({
         "package.json": "{}", "go.mod": "", "Cargo.toml": "",
         "~/.npmrc": '; mine\nregistry="https://a.example/npm/"\n//a.example/:_authToken=canary\n'
-                    "@acme:registry=https://b.example\n",
+                    "@acme:registry\u00a0=https://b.example\n",
         "~/.cargo/config.toml": '[source.crates-io]\nreplace-with = "m"\n'
                                 '[source.m]\nregistry = "sparse+https://c.example/index/"\n'})
     assert desk.init(GOPROXY="https://g.example,direct") == [
