@@ -9,7 +9,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from .measures import MEASURES, Measure
-from .peers import CONTROL, PEERS
+from .peers import PEERS
 from .report import Result, table
 from .testbed import BenchError, Testbed
 
@@ -24,7 +24,7 @@ def isolated() -> bool:
 
 def take(measure: Measure, bed: Testbed) -> Result:
     """Start every peer afresh, then sample each once per round, in a new order each time."""
-    names = [name for name in PEERS if measure.control or name != CONTROL]
+    names = measure.peers
     samples: dict[str, list[float]] = {name: [] for name in names}
     with ExitStack() as stack:
         proxies = {}

@@ -1,11 +1,12 @@
 """What is measured. To add a measure, write a function that takes one sample and add a row."""
 
 import json
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from .peers import Proxy
+from .peers import BASELINE, CONTROL, SUBJECT, Proxy
 from .testbed import BODY_BYTES, HOST, KIB, MIB, Testbed, run
 
 
@@ -16,7 +17,7 @@ class Measure:
     rounds: int
     ratio_at_most: float | None = None  # The target, as a multiple of the baseline.
     value_under: float | None = None  # The target, in the measure's own unit.
-    control: bool = True
+    peers: tuple[str, ...] = (SUBJECT, BASELINE, CONTROL)
 
 
 @dataclass(frozen=True)
@@ -57,10 +58,18 @@ def peak_memory(bed: Testbed, proxy: Proxy) -> float:
     return sum(int(status.partition("VmHWM:")[2].split()[0]) for status in statuses) * KIB / MIB
 
 
+def start_time(bed: Testbed, _: Proxy) -> float:
+    start = time.perf_counter()
+    run([bed.egressd, "run", "--use", "pypi", "--use", "github", "--", "true"])
+    return (time.perf_counter() - start) * 1e3
+
+
 MEASURES = {
     "request": Measure("CPU µs per 1 KiB request", cpu_per_request, rounds=21, ratio_at_most=1.1),
     "connection": Measure("CPU µs per new connection", cpu_per_connection, rounds=11),
     "bulk": Measure("CPU s per GB", cpu_per_gigabyte, rounds=15),
     "memory": Measure("Peak MiB, 2 GiB to a slow reader", peak_memory, rounds=1, value_under=64,
-                      control=False),
+                      peers=(SUBJECT, BASELINE)),
+    "start": Measure("ms for `run -- true`", start_time, rounds=41, value_under=50,
+                     peers=(SUBJECT,)),
 }

@@ -37,7 +37,8 @@ class Result:
             return f"{self.ratio(peer):.2f}x"
         value = median(self.samples[peer])
         text = f"{value:.3g}" if value < 100 else f"{value:.0f}"
-        return text if peer == BASELINE else f"{text} ({self.ratio(peer):.2f}x)"
+        has_ratio = peer != BASELINE and BASELINE in self.samples
+        return f"{text} ({self.ratio(peer):.2f}x)" if has_ratio else text
 
 
 def table(results: list[Result], peers: list[str]) -> str:

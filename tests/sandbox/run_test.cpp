@@ -1,0 +1,108 @@
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <cerrno>
+#include <fstream>
+
+#include "policy/secret_variable.hpp"
+#include "sandbox/run/failure.hpp"
+#include "sandbox/run/known_files.hpp"
+#include "sandbox/run/refusal_report.hpp"
+
+namespace egressd {
+namespace {
+
+using testing::HasSubstr;
+
+TEST(SecretVariables, AreKnownByNameOrValue) {
+  using Row = std::pair<const char*, const char*>;
+  for (const auto& [name, value] :
+       std::initializer_list<Row>{{"OPENAI_API_KEY", "x"},
+                                  {"npm_token", "x"},
+                                  {"PGPASSWORD", "x"},
+                                  {"DATABASE_URL", "x"},
+                                  {"SECRET_KEY_BASE", "x"},
+                                  {"TOKEN_FOR_CI", "x"},
+                                  {"A", "redis://:pw@host"},
+                                  {"A", "ghp_dummydummydummydummy"},
+                                  {"A", "-----BEGIN EC PRIVATE KEY-----"}}) {
+    EXPECT_TRUE(looks_like_secret(name, value)) << name << "=" << value;
+  }
+  for (const auto& [name, value] : std::initializer_list<Row>{{"API_KEY", ""},
+                                                              {"API_KEY", "phantom_api"},
+                                                              {"API_KEY", "op://vault/item"},
+                                                              {"PWD", "/a"},
+                                                              {"OLDPWD", "/a"},
+                                                              {"TOKEN_FILE", "/a"},
+                                                              {"MAX_TOKENS", "1"},
+                                                              {"SSH_AUTH_SOCK", "/a"},
+                                                              {"GIT_ASKPASS", "/a"},
+                                                              {"A", "ssh://git@host/a:b@c"},
+                                                              {"A", "sk-short"}}) {
+    EXPECT_FALSE(looks_like_secret(name, value)) << name << "=" << value;
+  }
+}
+
+TEST(SettingsFiles, LoseOnlyTheirCredentials) {
+  EXPECT_EQ(without_credentials("registry=https://a.example/\nalways-auth=true\n"), std::nullopt);
+  for (const char* line : {"//a.example/:_authToken=x", "_auth = eA==\r", "  npmAuthToken: x",
+                           "<password>x</password>", "\textraHeader = Authorization: Basic eA=="}) {
+    EXPECT_EQ(without_credentials(std::string("a=1\n") + line + "\nb=2"), "a=1\nb=2\n") << line;
+  }
+  EXPECT_EQ(without_credentials("url = https://u:p@a.example/x@y https://v:q@b.example\n"),
+            "url = https://a.example/x@y https://b.example\n");
+}
+
+TEST(HostFiles, MountsAreReadWithTheirEscapes) {
+  const auto mounts =
+      parse_mounts("1 2 8:1 /a\\040b /mnt/c\\134 rw shared:1 - ext4 /dev/a rw\njunk\n");
+  ASSERT_EQ(mounts.size(), 1U);
+  EXPECT_EQ(mounts[0].root, "/a b");
+  EXPECT_EQ(mounts[0].point, "/mnt/c\\");
+  EXPECT_EQ(mounts[0].type, "ext4");
+  EXPECT_TRUE(is_within("/a/b", "/a") && is_within("/a", "/a") && is_within("/a", "/"));
+  EXPECT_FALSE(is_within("/ab", "/a"));
+}
+
+TEST(KernelRefusals, NameTheSettingThatCausedThem) {
+  const Path settings = Path(testing::TempDir()) / ("egressd-settings-" + std::to_string(getpid()));
+  std::filesystem::create_directories(settings / "kernel");
+  EXPECT_THAT(explain_refusal(step_make_namespaces, EPERM, settings), HasSubstr("seccomp"));
+  std::ofstream(settings / "kernel/apparmor_restrict_unprivileged_userns") << "1\n";
+  EXPECT_THAT(explain_refusal("write /proc/self/uid_map", EPERM, settings), HasSubstr("AppArmor"));
+  EXPECT_THAT(explain_refusal("enter /a", ENOENT, settings), Not(HasSubstr("AppArmor")));
+  std::ofstream(settings / "kernel/unprivileged_userns_clone") << "0\n";
+  EXPECT_THAT(explain_refusal(step_make_namespaces, EPERM, settings), HasSubstr("userns_clone=1"));
+  std::filesystem::remove_all(settings);
+}
+
+Record refused(std::string_view method, std::string_view path, std::uint16_t port = 443) {
+  return {.method = method,
+          .scheme = Scheme::https,
+          .host = "a.example",
+          .port = port,
+          .path = path,
+          .reason = Reason::path_not_allowed};
+}
+
+TEST(SuggestedFlags, AreNoWiderThanTheRequestAndStayText) {
+  EXPECT_EQ(allow_flag_for(refused("GET", "/a/$(b)")), "a.example/a/$(b)");
+  EXPECT_EQ(allow_flag_for(refused("PUT", "/a", 8443)), "PUT a.example:8443/a");
+  for (const Record& record :
+       {refused("GET", "/**"), refused("GET", "/a';b'"), refused("*", "/"),
+        refused("GET", "/\x1b[2J"), refused("put", "/"), refused("TRACE", "/")}) {
+    EXPECT_EQ(allow_flag_for(record), std::nullopt) << record.method << " " << record.path;
+  }
+}
+
+TEST(RefusalLines, AreBoundedWhileTheSummaryCountsAll) {
+  RefusalReport report;
+  int lines = 0;
+  for (int i = 0; i < 1000; ++i)
+    lines += report.note(refused("GET", "/" + std::to_string(i / 2))) ? 1 : 0;
+  EXPECT_EQ(lines, 101);
+  EXPECT_EQ(report.summary(), "0 allowed, 1000 refused; 0 B out, 0 B in");
+}
+
+}  // namespace
+}  // namespace egressd
