@@ -1,0 +1,109 @@
+#include "sandbox/firewall/nft.hpp"
+
+#include <spawn.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <system_error>
+#include <utility>
+#include <vector>
+
+#include "proxy/io/file_descriptor.hpp"
+#include "wire/ascii.hpp"
+
+namespace egressd {
+namespace {
+
+constexpr std::array nft_paths{"/usr/sbin/nft", "/sbin/nft",           "/usr/bin/nft",
+                               "/bin/nft",      "/usr/local/sbin/nft", "/usr/local/bin/nft"};
+
+tl::unexpected<std::string> cannot_run(int error) {
+  return tl::unexpected("cannot run nft: " + std::generic_category().message(error));
+}
+
+// Returns the wait status.
+tl::expected<int, std::string> spawn_and_wait(std::vector<std::string> words, int input,
+                                              int output) {
+  std::vector<char*> arguments(words.size() + 1);
+  std::ranges::transform(words, arguments.begin(), [](std::string& word) { return word.data(); });
+  std::array<char*, 1> environment{};
+
+  posix_spawn_file_actions_t actions;
+  int error = posix_spawn_file_actions_init(&actions);
+  if (error != 0) return cannot_run(error);
+  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    const int file = stream == STDIN_FILENO ? input : output;
+    if (error == 0) error = posix_spawn_file_actions_adddup2(&actions, file, stream);
+  }
+  pid_t child = 0;
+  if (error == 0) {
+    error =
+        posix_spawn(&child, arguments[0], &actions, nullptr, arguments.data(), environment.data());
+  }
+  posix_spawn_file_actions_destroy(&actions);
+  if (error != 0) return cannot_run(error);
+
+  int status = 0;
+  while (waitpid(child, &status, 0) < 0) {
+    if (errno != EINTR) return cannot_run(errno);
+  }
+  return status;
+}
+
+std::string describe_failure(int output) {
+  std::array<char, 1024> buffer{};
+  const ssize_t size = pread(output, buffer.data(), buffer.size(), 0);
+  std::string_view said(buffer.data(), size > 0 ? static_cast<std::size_t>(size) : 0);
+  if (said.find("Operation not permitted") != std::string_view::npos) {
+    return "no permission to change the firewall, which needs CAP_NET_ADMIN; run this as root";
+  }
+  std::string message =
+      "nft failed; the kernel needs nftables with the netdev, bridge and inet families, conntrack "
+      "and fib. nft said:";
+  for (int lines_left = 3; lines_left > 0 && !said.empty(); --lines_left) {
+    message += "\n  " + printable(take_until(said, '\n'));
+  }
+  return message;
+}
+
+tl::expected<void, std::string> run_nft(std::vector<std::string> words, std::string_view script) {
+  const auto* const program =
+      std::ranges::find_if(nft_paths, [](const char* path) { return access(path, X_OK) == 0; });
+  if (program == nft_paths.end()) {
+    return tl::unexpected<std::string>(
+        "nft is not in /usr/sbin or another system folder; install the nftables package");
+  }
+  words.insert(words.begin(), *program);
+
+  // Not a pipe: if this process died while writing to one, nft would commit the part that it got.
+  const FileDescriptor input(memfd_create("ruleset", MFD_CLOEXEC));
+  const FileDescriptor output(memfd_create("nft-output", MFD_CLOEXEC));
+  if (!input || !output) return cannot_run(errno);
+  const ssize_t written = pwrite(input.get(), script.data(), script.size(), 0);
+  if (std::cmp_not_equal(written, script.size())) return cannot_run(written < 0 ? errno : ENOSPC);
+
+  const auto status = spawn_and_wait(std::move(words), input.get(), output.get());
+  if (!status) return tl::unexpected(status.error());
+  if (*status != 0) return tl::unexpected(describe_failure(output.get()));
+  return {};
+}
+
+}  // namespace
+
+tl::expected<void, std::string> run_nft_script(std::string_view script) {
+  return run_nft({"-f", "-"}, script);
+}
+
+bool kernel_matches_bridge_names() {
+  constexpr std::string_view trial =
+      "add table bridge egressd\n"
+      "add chain bridge egressd trial\n"
+      "add rule bridge egressd trial meta ibrname \"trial\"\n";
+  return run_nft({"--check", "-f", "-"}, trial).has_value();
+}
+
+}  // namespace egressd

@@ -1,0 +1,17 @@
+// Hands scripts to nft. The program comes from a fixed list of system folders and gets no shell and
+// no environment, so nothing that the caller inherited chooses what runs with its privileges.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <tl/expected.hpp>
+
+namespace egressd {
+
+// One transaction: all of the script takes effect, or none of it. The error names the fix.
+tl::expected<void, std::string> run_nft_script(std::string_view script);
+
+// Whether rules can name a frame's bridge (CONFIG_NFT_BRIDGE_META). False if that cannot be asked.
+bool kernel_matches_bridge_names();
+
+}  // namespace egressd

@@ -1,0 +1,43 @@
+// What one interface is left with, as plain values. A plan opens only listeners that face guests,
+// each at one address and port, and says where it cannot stop a guest from forging its source.
+#pragma once
+
+#include <compare>
+#include <cstdint>
+#include <string>
+#include <tl/expected.hpp>
+#include <vector>
+
+#include "proxy/settings.hpp"
+#include "sandbox/firewall/link.hpp"
+#include "wire/ip.hpp"
+
+namespace egressd {
+
+// What a guest may send from. An empty list means that it is not known.
+struct GuestAddresses {
+  std::vector<IpRange> sources{};
+  std::vector<MacAddress> macs{};
+};
+
+struct Opening {
+  enum class Transport : std::uint8_t { tcp, udp };
+  Endpoint endpoint;
+  Transport transport = Transport::tcp;
+
+  auto operator<=>(const Opening&) const = default;
+};
+
+// Its lists are sorted and free of overlaps, so the order of the input does not show in the rules.
+struct FirewallPlan {
+  Link link;
+  GuestAddresses guest;
+  std::vector<Opening> openings;
+  std::vector<std::string> warnings;
+};
+
+// An error if no guest could reach any listener.
+tl::expected<FirewallPlan, std::string> plan_firewall(Link link, GuestAddresses guest,
+                                                      const ListenSettings& listen);
+
+}  // namespace egressd
