@@ -53,6 +53,8 @@ class Gateway:
         self.machine.route_through(ROUTER)
         self.beyond.route_through(UPLINK)
         self.beyond.add_addresses(BEYOND)
+        for host in (self.machine, self.beyond):
+            self._wait_until_up(host, "uplink")
 
         self.device = "br0" if bridged else "port0"  # The one that holds GATEWAY.
         if bridged:
