@@ -16,6 +16,7 @@ struct Message {
     listener,  // `number` is its Listener::Kind
     ready,
     failed,   // `text` says why
+    key,      // `number` is a signal that the terminal sent
     stopped,  // `number` is the signal
     ended,    // `number` is the wait status
     // To init.

@@ -12,7 +12,6 @@
 
 #include "proxy/io/signals.hpp"
 #include "sandbox/run/failure.hpp"
-#include "sandbox/run/terminal.hpp"
 
 namespace egressd {
 
@@ -69,10 +68,11 @@ std::vector<Listener> GuestProcess::confine(const InsideFiles& files,
 
 Task<> GuestProcess::supervise(EventLoop& loop) {
   Descriptor channel(loop, std::move(channel_));
-  Terminal terminal(init_);
+  Terminal& terminal = terminal_.emplace(init_);
   const Task<> relay =
       watch_signals(loop, std::move(signals_), [&channel, &terminal](const signalfd_siginfo& info) {
         const auto number = static_cast<int>(info.ssi_signo);
+        if (info.ssi_pid == static_cast<std::uint32_t>(getpid())) return;  // a repeated key
         if (number == SIGCONT && terminal.follow_continue()) return;
         send_message(channel.get(), {Kind::signal, number});
       });
@@ -82,6 +82,10 @@ Task<> GuestProcess::supervise(EventLoop& loop) {
     channel.watch_readable();
     co_await channel.activity().wait();
     const std::optional<Message> message = receive_message(channel.get());
+    if (message && message->kind == Kind::key) {
+      terminal.follow_key(message->number);
+      continue;
+    }
     if (message && message->kind == Kind::stopped) {
       terminal.follow_stop(message->number);
       continue;

@@ -9,6 +9,7 @@
 #include "proxy/listeners.hpp"
 #include "sandbox/run/channel.hpp"
 #include "sandbox/run/init.hpp"
+#include "sandbox/run/terminal.hpp"
 
 namespace egressd {
 
@@ -34,6 +35,7 @@ class GuestProcess {
   FileDescriptor signals_;
   FileDescriptor channel_;
   pid_t init_ = 0;
+  std::optional<Terminal> terminal_;
   std::optional<int> wait_status_;
   std::string failure_ = "the sandbox was killed";
 };

@@ -25,7 +25,8 @@ namespace {
 using Kind = Message::Kind;
 
 // How long after a signal to the whole process group egressd's own copy of it may arrive.
-constexpr std::chrono::seconds echo_window{1};
+constexpr std::chrono::seconds first_echo_window{1};
+constexpr std::chrono::milliseconds further_echo_window{200};
 
 // The command could read the arguments in /proc. Without them, `pkill -f` also finds egressd alone.
 void forget_callers_strings() {
@@ -76,7 +77,7 @@ class Init {
     const auto callers_choice = std::signal(SIGCHLD, SIG_DFL);
     listen_until(Kind::start);
     note_group_signals();
-    shared_.clear();  // The command was not there to get those, so egressd's copies count.
+    echoes_until_.clear();  // The command was not there to get those, so egressd's copies count.
     command_ = fork();
     require(command_ >= 0, "start the command");
     if (command_ == 0) {
@@ -136,19 +137,22 @@ class Init {
   void note_group_signals() {
     signalfd_siginfo info{};
     while (read(signals_.get(), &info, sizeof info) == sizeof info) {
+      const auto number = static_cast<int>(info.ssi_signo);
       const bool is_from_outside = info.ssi_pid == 0;
-      if (is_from_outside) shared_[static_cast<int>(info.ssi_signo)] = Clock::now();
+      if (is_from_outside) echoes_until_[number] = Clock::now() + first_echo_window;
+      const bool is_key = info.ssi_code == SI_KERNEL && (number == SIGINT || number == SIGQUIT);
+      if (is_key) tell({Kind::key, number});
     }
   }
 
+  // Pending signals merge, so two sent in a burst may be one here and two in egressd.
   void relay(int number) {
-    const auto shared = shared_.extract(number);
-    const bool has_it =
-        shared && Clock::now() - shared.mapped() < echo_window && getpgid(command_) == getpgid(0);
-    if (!has_it) kill(command_, number);
+    Clock::time_point& until = echoes_until_[number];
+    if (Clock::now() >= until || getpgid(command_) != getpgid(0)) kill(command_, number);
+    until = std::min(until, Clock::now() + further_echo_window);
   }
 
-  void reap() const {
+  void reap() {
     int status = 0;
     for (pid_t child = 0; (child = waitpid(-1, &status, WNOHANG | WUNTRACED)) > 0;) {
       if (child != command_) continue;
@@ -156,6 +160,7 @@ class Init {
         tell({Kind::stopped, WSTOPSIG(status)});
         continue;
       }
+      note_group_signals();  // the key that ended it
       tell({Kind::ended, status});
       _exit(0);
     }
@@ -165,7 +170,7 @@ class Init {
   InsideFiles files_;
   std::vector<std::string> variables_;
   FileDescriptor signals_;
-  std::map<int, Clock::time_point> shared_;
+  std::map<int, Clock::time_point> echoes_until_;
   pid_t command_ = 0;
 };
 

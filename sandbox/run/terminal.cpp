@@ -2,29 +2,39 @@
 
 #include <fcntl.h>
 
+#include <cerrno>
 #include <csignal>
 
 namespace egressd {
 
-Terminal::Terminal(pid_t init) : terminal_(open("/dev/tty", O_RDWR | O_CLOEXEC | O_NOCTTY)) {
-  const bool is_alone = getpgrp() == getpid() && tcgetpgrp(STDIN_FILENO) == getpid() &&
-                        tcgetpgrp(STDOUT_FILENO) == getpid();
-  if (!is_alone || !terminal_ || setpgid(init, init) != 0) return;
+Terminal::Terminal(pid_t init)
+    : terminal_(open("/dev/tty", O_RDWR | O_CLOEXEC | O_NOCTTY)),
+      is_in_foreground_(tcgetpgrp(terminal_.get()) == getpgrp()) {
+  const bool is_interactive = is_in_foreground_ && tcgetpgrp(STDIN_FILENO) == getpgrp() &&
+                              tcgetpgrp(STDOUT_FILENO) == getpgrp();
+  if (!is_interactive || setpgid(init, init) != 0) return;
   own_group_ = init;
-  is_lent_ = tcsetpgrp(terminal_.get(), own_group_) == 0;
+  tcsetpgrp(terminal_.get(), own_group_);
 }
 
-bool Terminal::is_foreground() const { return tcgetpgrp(terminal_.get()) == getpgrp(); }
+// A shell inside may have taken the terminal even if it was not lent.
+Terminal::~Terminal() {
+  const pid_t holder = tcgetpgrp(terminal_.get());
+  const bool is_abandoned = holder > 0 && killpg(holder, 0) != 0 && errno == ESRCH;
+  if (is_in_foreground_ && is_abandoned) tcsetpgrp(terminal_.get(), getpgrp());
+}
 
-void Terminal::take_back() {
-  if (std::exchange(is_lent_, false)) tcsetpgrp(terminal_.get(), getpgrp());
+void Terminal::follow_key(int number) const {
+  if (own_group_ != 0) kill(0, number);
 }
 
 void Terminal::follow_stop(int number) {
   // With no terminal there is no shell to tell, and whatever stopped the command will continue it
   // alone, as a debugger does.
   if (!terminal_ && number == SIGSTOP) return;
-  take_back();
+  if (own_group_ != 0 && is_in_foreground_) tcsetpgrp(terminal_.get(), getpgrp());
+  // In this process the signal is blocked, and merges with the one that follows.
+  if (number != SIGSTOP) follow_key(number);
   suffer_signal(number);
   // Where no shell could continue this process, the kernel ignores the stop. The command's own
   // group had a parent, so it did stop.
@@ -35,8 +45,10 @@ void Terminal::follow_stop(int number) {
 }
 
 bool Terminal::follow_continue() {
+  const pid_t holder = tcgetpgrp(terminal_.get());
+  is_in_foreground_ = holder == getpgrp() || (own_group_ != 0 && holder == own_group_);
   if (own_group_ == 0) return false;
-  if (is_foreground()) is_lent_ = tcsetpgrp(terminal_.get(), own_group_) == 0;
+  if (is_in_foreground_) tcsetpgrp(terminal_.get(), own_group_);
   return killpg(own_group_, SIGCONT) == 0;
 }
 
@@ -46,7 +58,7 @@ void suffer_signal(int number) {
   sigemptyset(&only);
   sigaddset(&only, number);
   static_cast<void>(std::signal(number, SIG_DFL));
-  static_cast<void>(std::raise(number));
+  kill(getpid(), number);
   pthread_sigmask(SIG_UNBLOCK, &only, &before);
   pthread_sigmask(SIG_SETMASK, &before, nullptr);
 }

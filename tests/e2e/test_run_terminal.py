@@ -156,3 +156,20 @@ def test_terminal_size_and_name(launcher, terminal):
 def test_command_opens_terminals_of_its_own(launcher):
     script = "import pty; pty.spawn(['tty'])"
     assert launcher.output("python3", "-c", script).startswith("/dev/pts/")
+
+
+@pytest.mark.parametrize("shell", ["sh", "bash"])
+def test_keys_reach_the_calling_script_too(launcher, terminal, shell):
+    line = shlex.join(launcher.command_line("sh", "-c", "echo ready; exec cat"))
+    launcher.write("script", f"{line}\ntouch ran\n")
+    terminal.type(f"{shell} script\n")
+    terminal.expect("ready\n")
+    terminal.type("\x1a")
+    terminal.expect("Stopped")
+    terminal.expect(PROMPT)
+    terminal.type("fg\nagain\n")
+    terminal.expect("again\n")
+    terminal.expect("again\n")
+    terminal.type("\x03")
+    assert_status_at_prompt(terminal, 130)
+    assert not (launcher.work / "ran").exists()
