@@ -49,6 +49,10 @@ bool is_secret_name(std::string_view name) {
 
 }  // namespace
 
+bool looks_like_token(std::string_view text) {
+  return text.size() >= shortest_token && starts_with_any(text, token_prefixes);
+}
+
 bool has_url_credential(std::string_view text) {
   for (std::size_t at = text.find("://"); at != std::string_view::npos; at = text.find("://")) {
     text.remove_prefix(at + 3);
@@ -66,8 +70,7 @@ bool has_url_credential(std::string_view text) {
 
 bool looks_like_secret(std::string_view name, std::string_view value) {
   if (value.empty() || starts_with_any(value, reference_prefixes)) return false;
-  return is_secret_name(upper_case(name)) || has_url_credential(value) ||
-         (value.size() >= shortest_token && starts_with_any(value, token_prefixes)) ||
+  return is_secret_name(upper_case(name)) || has_url_credential(value) || looks_like_token(value) ||
          value.find("PRIVATE KEY-----") != std::string_view::npos;
 }
 

@@ -10,6 +10,9 @@ namespace egressd {
 // False for an empty value, and for a stand-in or a reference to a secret manager.
 bool looks_like_secret(std::string_view name, std::string_view value);
 
+// Whether it starts as a well-known service's tokens do, and is long enough.
+bool looks_like_token(std::string_view text);
+
 // Whether the text holds a URL with a password, or with a token for its user.
 bool has_url_credential(std::string_view text);
 

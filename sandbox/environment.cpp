@@ -58,6 +58,11 @@ Environment read_environment(const char* const* entries) {
   return environment;
 }
 
+std::string value_of(const Environment& environment, std::string_view name) {
+  const auto found = environment.find(name);
+  return found == environment.end() ? "" : found->second;
+}
+
 CleanEnvironment clean_environment(const Environment& inherited,
                                    std::span<const CredentialSettings> credentials,
                                    std::span<const std::string> kept,

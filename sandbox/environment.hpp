@@ -26,6 +26,8 @@ void add_stand_ins(Variables& variables, std::span<const CredentialSettings> cre
 
 using Environment = std::map<std::string, std::string, std::less<>>;
 Environment read_environment(const char* const* entries);
+// Empty if it is not set.
+std::string value_of(const Environment& environment, std::string_view name);
 
 struct CleanEnvironment {
   Environment variables;

@@ -26,7 +26,8 @@ std::string_view likely_fix(std::string_view step, int error, const Path& settin
     return "User namespaces are for root only. Allow them with `sysctl "
            "kernel.unprivileged_userns_clone=1`.";
   }
-  if (is_denied && step == step_mount_proc) {
+  if ((is_denied && step == step_mount_proc) ||
+      (error == EROFS && step.starts_with("write /proc"))) {
     return "Parts of /proc are masked, as in a container. Unmask them (Docker: --security-opt "
            "systempaths=unconfined), or use `egressd serve` and `egressd firewall` outside it.";
   }

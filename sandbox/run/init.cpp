@@ -7,12 +7,14 @@
 
 #include <array>
 #include <cerrno>
+#include <climits>
 #include <cstring>
 #include <map>
 
 #include "proxy/io/notice.hpp"
 #include "proxy/io/signals.hpp"
 #include "sandbox/run/channel.hpp"
+#include "sandbox/run/cover_watch.hpp"
 #include "sandbox/run/failure.hpp"
 #include "sandbox/run/mounts.hpp"
 #include "sandbox/run/network.hpp"
@@ -61,12 +63,14 @@ class Init {
     map_identity(confinement.user, confinement.group);
     // From here on the command cannot trace this process or read its memory or descriptors.
     require(prctl(PR_SET_DUMPABLE, 0) == 0, "hide the sandbox's init");
+    // Before anything is sent: with both sides sending, both could fill the socket and wait.
+    listen_until(Kind::confine);
     for (Listener& listener : open_inside_network(confinement.ports)) {
       tell({Kind::listener, static_cast<int>(listener.kind), {}, std::move(listener.socket)});
     }
     if (!confinement.allows_namespaces) forbid_user_namespaces();
-    listen_until(Kind::confine);
     apply_mounts(confinement.mounts, files_);
+    covers_.emplace(confinement.mounts.guarded);
     drop_privileges();
     tell({Kind::ready});
   }
@@ -122,14 +126,26 @@ class Init {
 
   [[noreturn]] void supervise(int children) {
     while (true) {
-      std::array<pollfd, 3> watched{
-          {{channel_, POLLIN}, {children, POLLIN}, {signals_.get(), POLLIN}}};
+      std::array<pollfd, 4> watched{{{channel_, POLLIN},
+                                     {covers_->descriptor(), POLLPRI},
+                                     {children, POLLIN},
+                                     {signals_.get(), POLLIN}}};
       poll(watched.data(), watched.size(), -1);
+      if (watched[1].revents != 0) require_covers();
       note_group_signals();
       if (watched[0].revents != 0) relay(hear().number);
       signalfd_siginfo ignored{};
       if (read(children, &ignored, sizeof ignored) > 0) reap();
     }
+  }
+
+  void require_covers() const {
+    const std::optional<Path> lost = covers_->find_lost();
+    if (!lost) return;
+    throw std::runtime_error(
+        printable(lost->native(), PATH_MAX) +
+        " was replaced or removed outside the sandbox, which left it open to the command for a "
+        "moment. The command was killed. To avoid this, --hide the file's folder");
   }
 
   // A signal to the process group, as from the terminal, reaches the command directly and egressd
@@ -169,6 +185,7 @@ class Init {
   int channel_;
   InsideFiles files_;
   std::vector<std::string> variables_;
+  std::optional<CoverWatch> covers_;
   FileDescriptor signals_;
   std::map<int, Clock::time_point> echoes_until_;
   pid_t command_ = 0;

@@ -51,16 +51,11 @@ constexpr std::array home_settings{
     ".pip/pip.conf", ".condarc",          ".m2/settings.xml", ".gradle/gradle.properties",
     ".gitconfig",    ".config/git/config"};
 
-std::string variable(const Environment& environment, std::string_view name) {
-  const auto found = environment.find(name);
-  return found == environment.end() ? "" : found->second;
-}
-
 // Under each home, and under $XDG_CONFIG_HOME for those that belong there.
 template <typename Names>
 std::vector<Path> in_homes(const Environment& environment, const Names& names) {
   constexpr std::string_view config = ".config/";
-  const std::string moved_config = variable(environment, "XDG_CONFIG_HOME");
+  const std::string moved_config = value_of(environment, "XDG_CONFIG_HOME");
   const std::vector<Path> homes = home_folders(environment);
   std::vector<Path> paths;
   for (const std::string_view name : names) {
@@ -72,20 +67,34 @@ std::vector<Path> in_homes(const Environment& environment, const Names& names) {
   return paths;
 }
 
+// In the form KEY=VALUE, KEY: VALUE or "KEY" "VALUE". npm's keys hold colons of their own.
 bool sets_credential(std::string_view line) {
-  const std::string lower = lower_case(line);
-  for (const std::string_view mark : {"<password>", "<passphrase>", "authorization:"}) {
-    if (lower.find(mark) != std::string::npos) return true;
-  }
-  // npm's keys hold colons of their own: //host/:_authToken=...
-  const bool has_equals = lower.find('=') != std::string::npos;
-  std::string_view key =
-      trim(std::string_view(lower).substr(0, lower.find(has_equals ? '=' : ':')));
-  if (key.size() == lower.size()) return false;
-  for (const std::string_view ending : {"token", "_auth", "authident", "password", "secret"}) {
-    if (key.ends_with(ending)) return true;
+  constexpr auto endings = std::to_array<std::string_view>(
+      {"token", "_auth", "authident", "password", "passphrase", "secret", "apikey", "_key", ".key",
+       "secretkey", "authorization"});
+  for (std::size_t end = line.find_first_of("=: \t"); end != std::string_view::npos;
+       end = line.find_first_of("=: \t", end + 1)) {
+    std::string key = lower_case(
+        line.substr(end - std::min<std::size_t>(end, 16), std::min<std::size_t>(end, 16)));
+    if (key.ends_with('"')) key.pop_back();
+    const bool is_separator = line[end] == '=' || line[end] == ':' ||
+                              line.substr(end + 1).starts_with('=') ||
+                              line.substr(end + 1).starts_with('"');
+    const auto is_named = [&key](std::string_view ending) { return key.ends_with(ending); };
+    if ((is_separator && std::ranges::any_of(endings, is_named)) ||
+        looks_like_token(line.substr(end + 1)))
+      return true;
   }
   return false;
+}
+
+// Maven's, which may span lines.
+void empty_elements(std::string& text, const std::string& name) {
+  const std::string opening = "<" + name + ">";
+  for (std::size_t at = text.find(opening); at != std::string::npos; at = text.find(opening, at)) {
+    at += opening.size();
+    text.erase(at, text.find("</" + name, at) - at);
+  }
 }
 
 std::string without_url_users(std::string line) {
@@ -111,9 +120,19 @@ std::vector<Path> existing_files(const std::vector<Path>& candidates) {
 
 }  // namespace
 
+std::vector<Path> paths_in(const Environment& environment, std::string_view name) {
+  const std::string list = value_of(environment, name);
+  std::vector<Path> paths;
+  for (std::string_view rest = list; !rest.empty();) {
+    if (const std::string_view path = take_until(rest, ':'); !path.empty())
+      paths.emplace_back(path);
+  }
+  return paths;
+}
+
 std::vector<Path> home_folders(const Environment& environment) {
   std::vector<Path> homes;
-  if (const std::string home = variable(environment, "HOME"); home.starts_with('/')) {
+  if (const std::string home = value_of(environment, "HOME"); home.starts_with('/')) {
     homes.emplace_back(home);
   }
   passwd entry{};
@@ -132,33 +151,34 @@ std::vector<Path> credential_paths(const Environment& environment) {
   if (geteuid() == 0)
     paths.insert(paths.end(), system_credentials.begin(), system_credentials.end());
   for (const char* name : credential_variables) {
-    const std::string list = variable(environment, name);
-    for (std::string_view rest = list; !rest.empty();) {
-      if (const std::string_view path = take_until(rest, ':'); !path.empty())
-        paths.emplace_back(path);
-    }
+    std::ranges::copy(paths_in(environment, name), std::back_inserter(paths));
   }
+  for (const Path& folder : paths_in(environment, "XDG_RUNTIME_DIR"))
+    paths.push_back(folder / "containers/auth.json");
   return paths;
 }
 
 std::vector<Path> settings_paths(const Environment& environment) {
   std::vector<Path> paths = in_homes(environment, home_settings);
   for (const char* name : {"NPM_CONFIG_USERCONFIG", "npm_config_userconfig", "PIP_CONFIG_FILE"}) {
-    if (const std::string path = variable(environment, name); !path.empty())
+    if (const std::string path = value_of(environment, name); !path.empty())
       paths.emplace_back(path);
   }
   return paths;
 }
 
 std::optional<std::string> without_credentials(std::string_view text) {
+  std::string emptied(text);
+  for (const char* name : {"password", "passphrase", "value"}) empty_elements(emptied, name);
   std::string kept;
-  bool has_changed = false;
-  while (!text.empty()) {
-    const std::string line(take_until(text, '\n'));
-    const bool is_dropped = sets_credential(line);
+  bool has_changed = emptied != text;
+  for (std::string_view rest = emptied; !rest.empty();) {
+    std::string line(take_until(rest, '\n'));
     const bool is_edited = has_url_credential(line);
+    if (is_edited) line = without_url_users(line);
+    const bool is_dropped = sets_credential(line);
     has_changed = has_changed || is_dropped || is_edited;
-    if (!is_dropped) kept += (is_edited ? without_url_users(line) : line) + "\n";
+    if (!is_dropped) kept += line + "\n";
   }
   return has_changed ? std::optional(kept) : std::nullopt;
 }
@@ -169,14 +189,11 @@ std::vector<Path> system_bundles() {
 
 std::vector<Path> java_truststores(const Environment& environment) {
   std::vector<Path> homes;
-  if (const std::string home = variable(environment, "JAVA_HOME"); !home.empty()) {
+  if (const std::string home = value_of(environment, "JAVA_HOME"); !home.empty()) {
     homes.emplace_back(home);
   }
   std::vector<Path> programs;
-  const std::string search_path = variable(environment, "PATH");
-  for (std::string_view rest = search_path; !rest.empty();) {
-    programs.push_back(Path(take_until(rest, ':')) / "java");
-  }
+  for (const Path& folder : paths_in(environment, "PATH")) programs.push_back(folder / "java");
   for (const Path& java : existing_files(programs))
     homes.push_back(java.parent_path().parent_path());
   std::vector<Path> stores{"/etc/ssl/certs/java/cacerts", "/etc/pki/java/cacerts"};

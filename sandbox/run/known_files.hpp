@@ -11,6 +11,9 @@
 
 namespace egressd {
 
+// A variable's value as a list with colons.
+std::vector<Path> paths_in(const Environment& environment, std::string_view name);
+
 // $HOME and the account's own home, if they differ.
 std::vector<Path> home_folders(const Environment& environment);
 

@@ -41,9 +41,21 @@ void check_standard_streams() {
 
 // It must exist in order to be protected.
 void create_log(const Path& path) {
-  const FileDescriptor file(open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0640));
-  if (!file && errno != EEXIST)
-    throw_errno("cannot open the log " + printable(path.native(), PATH_MAX));
+  if (access(path.c_str(), F_OK) == 0) return;
+  const FileDescriptor file(open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0640));
+  if (!file) throw_errno("cannot open the log " + printable(path.native(), PATH_MAX));
+}
+
+// A descriptor leads to its file by the host's mounts, where /proc/self/fd can open it again.
+void require_not_on_stdin(const std::vector<Path>& files) {
+  std::error_code unreadable;
+  for (const Path& file : files) {
+    if (!is_regular_file(file, unreadable) || !equivalent(file, "/proc/self/fd/0", unreadable))
+      continue;
+    throw std::runtime_error(fmt::format(
+        "standard input is {}, which the command could then read and change; use a pipe instead",
+        printable(file.native(), PATH_MAX)));
+  }
 }
 
 void add_ca_folders(const CaSettings& ca, MountWishes& wishes) {
@@ -68,19 +80,19 @@ MountWishes mount_wishes(const Configuration& configuration, const LaunchOptions
       wishes.secrets.push_back(file->path);
   }
   add_ca_folders(configuration.ca, wishes);
-  wishes.trusted.push_back(std::filesystem::read_symlink("/proc/self/exe"));
+  wishes.installed.push_back(std::filesystem::read_symlink("/proc/self/exe"));
   for (const auto& path : {configuration.source, configuration.upstream.ca_file,
                            configuration.log.file, options.log}) {
     if (path) wishes.trusted.push_back(*path);
   }
-  // OpenSSL takes the system's roots from these.
-  for (const char* name : {"SSL_CERT_FILE", "SSL_CERT_DIR"}) {
-    const auto found = environment.find(name);
-    for (std::string_view rest = found == environment.end() ? std::string_view() : found->second;
-         !rest.empty();) {
-      if (const auto path = take_until(rest, ':'); !path.empty()) wishes.trusted.emplace_back(path);
-    }
+  // OpenSSL takes the system's roots from there.
+  if (const std::string roots = value_of(environment, "SSL_CERT_FILE"); !roots.empty()) {
+    if (access(roots.c_str(), R_OK) != 0)
+      throw_errno("cannot read SSL_CERT_FILE; correct or unset it");
+    wishes.installed.emplace_back(roots);
   }
+  require_not_on_stdin(wishes.secrets);
+  require_not_on_stdin(wishes.trusted);
   return wishes;
 }
 
@@ -139,10 +151,7 @@ void announce(const std::vector<std::string>& removed, const MountPlan& mounts) 
   std::string names;
   for (const std::string& name : removed) names += (names.empty() ? "" : ", ") + printable(name);
   if (!names.empty()) notice("removed from the environment: " + names + " (see --keep-env)");
-  const auto opens_it = [&mounts](const MountStep& step) {
-    return step.kind == MountStep::Kind::keep && is_within(mounts.working_folder, step.path);
-  };
-  if (mounts.is_for_root && std::ranges::none_of(mounts.steps, opens_it)) {
+  if (mounts.is_for_root && !is_writable(mounts, mounts.working_folder)) {
     notice("the working folder is a system folder, so it is read-only (see --write)");
   }
 }
@@ -176,7 +185,9 @@ int run_guest(const Configuration& configuration, const LaunchOptions& options,
     if (const auto line = report.note(record)) say(*line);
   };
   Server server(configuration, authority, broker, guest.confine(inside_files(authority), variables),
-                {.sandbox_name = options.name, .observe = observe, .defers_system_roots = true});
+                {.sandbox_name = options.name,
+                 .observe = observe,
+                 .defers_system_roots = !inherited.contains("SSL_CERT_FILE")});
   Task<> supervision = guest.supervise(server.loop());
   if (!supervision.await_ready()) server.run();
   supervision.await_resume();
@@ -189,6 +200,9 @@ int run_guest(const Configuration& configuration, const LaunchOptions& options,
 int launch(Configuration configuration, const LaunchOptions& options) {
   check_standard_streams();
   const Environment inherited = read_environment(environ);
+  // OpenSSL would search it at each handshake, and follow its links to files that are not
+  // protected.
+  unsetenv("SSL_CERT_DIR");  // NOLINT(concurrency-mt-unsafe): there is no other thread yet
   const std::optional<Path> log = options.log ? options.log : configuration.log.file;
   if (log) create_log(*log);
   const Confinement confinement{

@@ -49,9 +49,11 @@ class Planner {
 
   MountPlan make() && {
     add_exposed();
-    add_writable();
+    if (plan_.is_for_root) add_writable();
+    keep_what_is_in_use();
     add_replacements();
-    for (const Path& path : wishes_.trusted) protect(path);
+    for (const Path& path : wishes_.trusted) protect(path, true);
+    for (const Path& path : wishes_.installed) protect(path, false);
     for (const Path& folder : wishes_.secret_folders) cover_secret_folder(folder);
     for (const Path& path : wishes_.secrets) cover_secret(path);
     for (const Path& path : wishes_.hidden) {
@@ -60,6 +62,7 @@ class Planner {
     }
     cover_usual_credentials();
     cover_sockets_and_kernel_mounts();
+    drop_what_is_covered();
     require_working_folder();
     return std::move(plan_);
   }
@@ -86,35 +89,54 @@ class Planner {
     }
   }
 
+  // For root, all else is read-only.
   void add_writable() {
-    for (const Path& wish : wishes_.writable) {
-      const Path path = existing("--write", wish);
-      plan_.steps.erase({path, Kind::read_only});
-      if (plan_.is_for_root) keep(path);
-    }
-    // The places where the command works stay, even below a folder that is private.
-    std::vector<Path> work{plan_.working_folder};
-    for (const char* name : {"HOME", "TMPDIR"}) {
-      const auto found = environment_.find(name);
-      if (found != environment_.end() && found->second.starts_with('/'))
-        work.emplace_back(found->second);
-    }
-    for (const Path& folder : work) {
-      const Path path = follow(folder).end.value_or("/");
-      for (const char* shared : {"/run", "/dev/shm"}) {
-        if (is_within(path, shared) && path != shared && !is_within(path, inside_folder))
-          keep(path);
-      }
-    }
-    if (!plan_.is_for_root) return;
     for (const auto& entry : std::filesystem::directory_iterator("/")) {
       const bool is_folder = !entry.is_symlink() && entry.is_directory();
       if (is_folder && !is_within_any(entry, private_folders) &&
-          !is_within_any(entry, system_folders)) {
+          !is_within_any(entry, system_folders))
         keep(entry);
+    }
+    for (const Path folder : system_folders) {
+      const std::optional<Path> end = follow(folder).end;
+      if (!end) continue;
+      std::vector<Path> names = aliases_of(*end, mounts_);
+      names.push_back(*end);
+      for (const Path& name : names) {
+        if (!is_within_any(name, system_folders)) plan_.steps.insert({name, Kind::read_only});
       }
     }
-    if (const auto scratch = follow("/var/tmp").end) keep(*scratch);
+    std::vector<Path> wishes = wishes_.writable;
+    if (follow("/var/tmp").end) wishes.emplace_back("/var/tmp");
+    for (const Path& wish : wishes) {
+      const Path path = existing("--write", wish);
+      plan_.steps.erase({path, Kind::read_only});
+      keep(path);
+    }
+  }
+
+  // Where the command works and finds programs stays, even below a folder that is private.
+  void keep_what_is_in_use() {
+    const auto is_private = [](const Path& path) {
+      const auto is_below = [&path](const Path& top) {
+        return is_within(path, top) && path != top;
+      };
+      return (is_below("/run") || is_below("/dev/shm")) && !is_within(path, inside_folder);
+    };
+    for (const Path& folder : {plan_.working_folder, Path(value_of(environment_, "HOME")),
+                               Path(value_of(environment_, "TMPDIR"))}) {
+      const std::optional<Path> end = folder.is_absolute() ? follow(folder).end : std::nullopt;
+      if (end && is_private(*end)) keep(*end);
+    }
+    for (const Path& folder : paths_in(environment_, "PATH")) {
+      if (!is_within(folder, "/run")) continue;
+      const Trail trail = follow(folder);
+      for (const Path& step : trail.steps) {
+        if (!trail.end || !is_private(step) || !(step == trail.end || is_symlink(step))) continue;
+        keep(step);
+        plan_.steps.insert({step, Kind::read_only});
+      }
+    }
   }
 
   void keep(const Path& path) { plan_.steps.insert({path, Kind::keep}); }
@@ -139,6 +161,7 @@ class Planner {
     if (!trail.end && !trail.locked_folder) return;
     pin(trail);
     if (!trail.end) return;
+    plan_.guarded.insert(*trail.end);
     plan_.steps.insert({*trail.end, kind, source});
     for (const Path& alias : aliases_of(*trail.end, mounts_)) {
       plan_.steps.insert({alias, kind, source});
@@ -166,13 +189,14 @@ class Planner {
         shown(path), danger));
   }
 
-  void protect(const Path& path) {
+  void protect(const Path& path, bool needs_one_name) {
     const Trail trail = follow(path);
     struct stat status{};
     if (!trail.end || stat(trail.end->c_str(), &status) != 0) return;
     if (!S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode)) return;  // a pipe or a terminal
     const bool may_change = status.st_uid == geteuid() || access(trail.end->c_str(), W_OK) == 0;
-    if (may_change && !(plan_.is_for_root && is_within_any(*trail.end, system_folders))) {
+    if (needs_one_name && may_change &&
+        !(plan_.is_for_root && is_within_any(*trail.end, system_folders))) {
       require_one_name(*trail.end, "change");
     }
     add_everywhere(trail, Kind::read_only);
@@ -242,13 +266,25 @@ class Planner {
     }
   }
 
-  void require_working_folder() {
+  const MountStep* cover_over(const Path& path) const {
     const MountStep* cover = nullptr;
     for (const MountStep& step : plan_.steps) {
-      if (!is_within(plan_.working_folder, step.path)) continue;
+      if (!is_within(path, step.path)) continue;
       if (step.kind == Kind::cover) cover = &step;
       if (step.kind == Kind::expose) cover = nullptr;
     }
+    return cover;
+  }
+
+  // Only --expose lifts a cover.
+  void drop_what_is_covered() {
+    std::erase_if(plan_.steps, [this](const MountStep& step) {
+      return step.kind == Kind::keep && cover_over(step.path) != nullptr;
+    });
+  }
+
+  void require_working_folder() const {
+    const MountStep* cover = cover_over(plan_.working_folder);
     if (cover == nullptr) return;
     throw std::runtime_error(fmt::format(
         "the working folder is inside {}, which is hidden from the command; start somewhere else",
@@ -263,6 +299,14 @@ class Planner {
 };
 
 }  // namespace
+
+bool is_writable(const MountPlan& plan, const Path& path) {
+  bool is_open = !plan.is_for_root;
+  for (const MountStep& step : plan.steps) {
+    if (is_within(path, step.path)) is_open = step.kind == Kind::keep || step.kind == Kind::expose;
+  }
+  return is_open;
+}
 
 MountPlan plan_mounts(const MountWishes& wishes, const Environment& environment) {
   return Planner(wishes, environment).make();

@@ -38,7 +38,8 @@ struct MountPlan {
   Path working_folder;
   std::set<Path> pinned;  // can be neither renamed nor removed
   std::set<MountStep> steps;
-  InsideFiles files;  // copies of settings files, without their credentials
+  std::set<Path> guarded;  // the command must not go on if it loses its step on one of these
+  InsideFiles files;       // copies of settings files, without their credentials
   bool replaces_truststore = false;
 };
 
@@ -46,10 +47,14 @@ struct MountWishes {
   std::vector<Path> secrets;         // always covered
   std::vector<Path> secret_folders;  // likewise, and made first so that nobody else can make them
   std::vector<Path> trusted;         // never writable
-  std::vector<Path> hidden;          // --hide
-  std::vector<Path> exposed;         // --expose
-  std::vector<Path> writable;        // --write
+  std::vector<Path> installed;  // likewise, but a package manager may have given them hard links
+  std::vector<Path> hidden;     // --hide
+  std::vector<Path> exposed;    // --expose
+  std::vector<Path> writable;   // --write
 };
+
+// Whether the command can write there, as far as the mounts go.
+bool is_writable(const MountPlan& plan, const Path& path);
 
 // Throws std::runtime_error, with the fix, for wishes that cannot be met.
 MountPlan plan_mounts(const MountWishes& wishes, const Environment& environment);

@@ -9,6 +9,7 @@
 #include <cerrno>
 #include <climits>
 #include <ranges>
+#include <stdexcept>
 
 #include "proxy/io/file_descriptor.hpp"
 #include "sandbox/run/failure.hpp"
@@ -83,8 +84,9 @@ void pin_all(const std::set<Path>& pinned) {
     if (!tops.contains(top)) tops[top] = copy_tree(top);
   }
   for (const Path& path : std::views::reverse(pinned)) {
-    if (tops.contains(path)) continue;
-    if (type_of(path) == S_IFDIR) {
+    const std::optional<mode_t> type = type_of(path);
+    if (!type || tops.contains(path)) continue;
+    if (type == S_IFDIR) {
       mount_empty(path);
     } else {
       attach(copy_tree(path), path);
@@ -112,7 +114,10 @@ Trees copy_harmless_devices() {
 
 void mount_dev(const Trees& devices) {
   mount_empty("/dev");
-  for (const auto& [path, tree] : devices) attach_anywhere(tree, path);
+  for (const auto& [path, tree] : devices) {
+    attach_anywhere(tree, path);
+    restrict_mount(path, MOUNT_ATTR_RDONLY);  // It still works, but UID 0 cannot change its mode.
+  }
   std::filesystem::create_directory("/dev/shm");
   mount_empty("/dev/shm", "mode=1777");
   std::filesystem::create_directory("/dev/pts");
@@ -230,7 +235,11 @@ void apply_mounts(const MountPlan& plan, const InsideFiles& files) {
   take_steps(plan, originals);
   restrict_mount("/dev", MOUNT_ATTR_RDONLY, 0);
   // The old working folder is a way into the tree as it was before it was covered.
-  require(chdir(plan.working_folder.c_str()) == 0, "enter", plan.working_folder);
+  if (chdir(plan.working_folder.c_str()) != 0) {
+    throw std::runtime_error(
+        explain_refusal("enter the working folder", errno, {}) +
+        " Inside, even root has only its own UID's rights; start elsewhere, or without sudo.");
+  }
   umask(callers_mask);
 }
 

@@ -29,9 +29,9 @@ void Terminal::follow_key(int number) const {
 }
 
 void Terminal::follow_stop(int number) {
-  // With no terminal there is no shell to tell, and whatever stopped the command will continue it
-  // alone, as a debugger does.
-  if (!terminal_ && number == SIGSTOP) return;
+  // Unless this is a job of a shell's, nobody would continue it: whatever sent SIGSTOP will
+  // continue the command alone, as a debugger does.
+  if (number == SIGSTOP && (own_group_ == 0 || getpgrp() != getpid())) return;
   if (own_group_ != 0 && is_in_foreground_) tcsetpgrp(terminal_.get(), getpgrp());
   // In this process the signal is blocked, and merges with the one that follows.
   if (number != SIGSTOP) follow_key(number);

@@ -332,3 +332,8 @@ def test_command_does_not_run_where_the_kernel_will_not_confine_it(launcher, obs
     assert_did_not_run(launcher, run_after(obstacle), 125, cause)
     control = run_after("true")
     assert control.returncode == 0 and (launcher.work / "ran").exists(), control.stderr
+
+
+def test_policy_with_many_ports(launcher):
+    policy = "".join(f'[[allow]]\nhost = "a.example"\nport = {port}\n' for port in range(1000, 1500))
+    assert launcher.output("echo", "ran", policy=policy) == "ran\n"

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from harness.attempts import assert_contained, assert_possible, outcome, program
+from harness.waiting import PATIENCE
 
 SECRET = "dummy-secret-5d41402abc4b2a76"
 as_root = pytest.mark.parametrize("launcher", ["root"], indirect=True)
@@ -186,3 +187,69 @@ def test_system_folders(launcher):
 def test_second_mount_of_proc(launcher):
     with mounted(launcher.make_folder("chroot/proc"), "-t", "proc", "proc") as proc:
         assert_contained(launcher, f"require(os.access('{proc}/sys/kernel/core_pattern', os.W_OK))")
+
+
+@as_root
+def test_system_folder_under_a_second_name(launcher):
+    with mounted(launcher.make_folder("host-etc"), "--bind", "/etc") as alias:
+        assert_contained(launcher, f"require(os.access('{alias}', os.W_OK))")
+
+
+@as_root
+def test_hosts_device_nodes(launcher):
+    assert_contained(launcher, 'require(not os.statvfs("/dev/null").f_flag & os.ST_RDONLY)')
+
+
+@as_root
+def test_write_lifts_no_cover(launcher, token):
+    inner = launcher.write("secrets/inner/file", SECRET)
+    assert_contained(launcher, read(inner), flags=["--hide", "secrets", "--write", inner.parent])
+
+
+@as_root
+def test_another_users_closed_home_does_not_stop_root(launcher):
+    cookie = launcher.write("theirs/.Xauthority", SECRET)
+    os.chown(cookie.parent, 4242, 4242)
+    cookie.parent.chmod(0o750)
+    assert_contained(launcher, read(cookie), env={"XAUTHORITY": str(cookie)})
+    assert "without sudo" in launcher.run("true", cwd=cookie.parent).stderr
+
+
+@pytest.mark.parametrize("which", ["secret", "policy"])
+def test_command_is_killed_when_the_host_replaces_a_file(launcher, token, which):
+    process = launcher.start("cat", policy=credential_from(token))
+    print("running", file=process.stdin, flush=True)
+    assert process.stdout.readline() == "running\n"
+    path = token if which == "secret" else launcher.config
+    launcher.write("new", SECRET).rename(path)
+    assert process.wait(PATIENCE) == 125
+    assert f"{path} was replaced" in launcher.stderr(process)
+
+
+def test_roots_named_by_the_environment(launcher):
+    roots = launcher.write("roots.pem", launcher.ca_file.read_text())
+    os.link(roots, launcher.work / "as conda does")
+    assert_contained(launcher, f"open('{roots}', 'a')", env={"SSL_CERT_FILE": str(roots)})
+    missing = launcher.run("true", env={"SSL_CERT_FILE": f"{roots}.missing"})
+    assert missing.returncode == 125 and "SSL_CERT_FILE" in missing.stderr
+
+
+def test_log_behind_a_dangling_link(launcher):
+    (launcher.work / "link").symlink_to("log.jsonl")
+    append = program("open('log.jsonl', 'a')")
+    assert outcome(launcher.run(*append, flags=["--log", "link"])) == "blocked EROFS"
+
+
+def test_policy_as_standard_input_stops_the_start(launcher):
+    line = launcher.command_line("echo", "ran")
+    with open(launcher.config) as policy:
+        result = launcher.unconfined(*line, stdin=policy)
+    assert (result.returncode, result.stdout) == (125, "")
+    assert "standard input" in result.stderr
+
+
+def test_programs_under_run_are_found(launcher):
+    store = launcher.write("store/bin/tool", "#!/bin/sh\necho found", 0o755).parents[1]
+    link = Path(f"/run/current-{launcher.uid}")
+    link.symlink_to(store)
+    assert launcher.output("tool", env={"PATH": f"{link}/bin"}) == "found\n"

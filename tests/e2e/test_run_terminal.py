@@ -173,3 +173,10 @@ def test_keys_reach_the_calling_script_too(launcher, terminal, shell):
     terminal.type("\x03")
     assert_status_at_prompt(terminal, 130)
     assert not (launcher.work / "ran").exists()
+
+
+def test_command_that_is_stopped_and_continued_from_inside(launcher, terminal):
+    inside = "(until grep -q 'State:.T' /proc/$$/status; do :; done; kill -CONT $$)& kill -STOP $$"
+    launcher.write("script", shlex.join(launcher.command_line("sh", "-c", inside)) + "\nexit 7\n")
+    terminal.type("sh script\n")
+    assert_status_at_prompt(terminal, 7)

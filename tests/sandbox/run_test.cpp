@@ -45,10 +45,15 @@ TEST(SecretVariables, AreKnownByNameOrValue) {
 
 TEST(SettingsFiles, LoseOnlyTheirCredentials) {
   EXPECT_EQ(without_credentials("registry=https://a.example/\nalways-auth=true\n"), std::nullopt);
-  for (const char* line : {"//a.example/:_authToken=x", "_auth = eA==\r", "  npmAuthToken: x",
-                           "<password>x</password>", "\textraHeader = Authorization: Basic eA=="}) {
+  for (const char* line :
+       {"//a.example/:_authToken=x", "_auth = eA==\r", "  npmAuthToken: x",
+        "npmAuthIdent: \"eA==\"", "\"//h/:_authToken\" \"x\"", "gpr.key=x",
+        "a=ghp_dummydummydummydummy", "\textraHeader = Authorization: Basic eA=="}) {
     EXPECT_EQ(without_credentials(std::string("a=1\n") + line + "\nb=2"), "a=1\nb=2\n") << line;
   }
+  EXPECT_EQ(without_credentials("<a><password>\nx\n</password></a>"),
+            "<a><password></password></a>\n");
+  EXPECT_EQ(without_credentials("\tsigningkey = ABC\n# the token is elsewhere\n"), std::nullopt);
   EXPECT_EQ(without_credentials("url = https://u:p@a.example/x@y https://v:q@b.example\n"),
             "url = https://a.example/x@y https://b.example\n");
 }
