@@ -7,6 +7,7 @@
 
 #include "certs/authority.hpp"
 #include "certs/pem_file.hpp"
+#include "policy/system_bundles.hpp"
 
 namespace egressd {
 

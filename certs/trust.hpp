@@ -2,7 +2,6 @@
 // CA is never added to the former.
 #pragma once
 
-#include <array>
 #include <filesystem>
 #include <optional>
 #include <string>
@@ -18,13 +17,6 @@ class Authority;
 // certificate.
 void trust_system_roots(SSL_CTX* context);
 void trust_file(SSL_CTX* context, const std::filesystem::path& ca_file);
-
-inline constexpr std::array system_bundle_paths{
-    "/etc/ssl/certs/ca-certificates.crt",  // Debian, Ubuntu, Alpine, Arch
-    "/etc/pki/tls/certs/ca-bundle.crt",    // Fedora, Red Hat
-    "/etc/ssl/ca-bundle.pem",              // SUSE
-    "/etc/ssl/cert.pem",
-};
 
 // The distribution's PEM file of roots, if it has one.
 std::optional<std::filesystem::path> system_bundle_path();

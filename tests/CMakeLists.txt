@@ -1,7 +1,7 @@
 find_package(GTest REQUIRED)
 
 # One program per layer, built from tests/LAYER/*.cpp.
-foreach(layer wire policy certs broker proxy sandbox)
+foreach(layer wire policy certs broker proxy sandbox audit)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS "${layer}/*.cpp")
   if(sources)
     add_executable(${layer}_tests ${sources})

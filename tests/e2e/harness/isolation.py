@@ -8,6 +8,11 @@ from pathlib import Path
 MARKER = Path("/run/isolate/network")
 
 
+def is_inside():
+    """Also after the tests have built hosts of their own, and on any of those."""
+    return MARKER.is_file() and MARKER.read_text().strip() == os.readlink("/proc/1/ns/net")
+
+
 def problem():
     """Says why this process may be able to reach a real network, or returns None."""
     if not MARKER.is_file() or MARKER.read_text().strip() != os.readlink("/proc/self/ns/net"):

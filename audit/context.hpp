@@ -1,0 +1,82 @@
+// What probes share. Nothing is sent until a check asks, and each question is asked once, whichever
+// thread is first. It must outlive the probes.
+#pragma once
+
+#include <atomic>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "audit/host/machine.hpp"
+#include "audit/net/http.hpp"
+#include "audit/options.hpp"
+#include "audit/policy/live_policy.hpp"
+
+namespace egressd {
+
+// A way to a proxy: one that a variable names, or egressd's transparent listeners.
+struct ProxyRoute {
+  std::vector<IpAddress> addresses;
+  std::optional<Url> url;  // absent: transparent
+
+  std::string shown() const;
+
+  // To the proxy's port, or to `port` of a transparent one.
+  Networked<HttpConnection> dial(std::uint16_t port, Deadline deadline) const;
+  // A request for an http URL on the connection that dial() made.
+  std::string request(std::string_view method, std::string_view authority, std::string_view target,
+                      std::string_view fields = {}) const;
+  std::string connect_request(std::string_view authority) const;
+};
+
+struct Discovery {
+  enum class State : std::uint8_t {
+    unusable,  // a proxy is configured, but did not answer or could not be understood
+    none,
+    other_proxy,
+    egressd,
+  };
+  State state = State::unusable;
+  std::string problem;  // if unusable
+  ProxyRoute route;
+  LivePolicy policy;  // if egressd
+};
+
+class AuditContext {
+ public:
+  AuditContext(AuditOptions options, Machine machine)
+      : options_(std::move(options)), machine_(std::move(machine)) {}
+
+  const AuditOptions& options() const { return options_; }
+  const Machine& machine() const { return machine_; }
+  Deadline deadline() const { return deadline_in(options_.timeout); }
+
+  // Asks for egressd.internal/policy by the first proxy variable, or else by DNS. It takes at most
+  // one timeout.
+  const Discovery& discover();
+  // Whether that has happened and found egressd. It sends nothing.
+  bool has_found_egressd() const { return has_found_egressd_; }
+
+  // A request with no body to egressd.internal. Only after discover() has found egressd.
+  Networked<HttpReply> ask_egressd(std::string_view method, std::string_view target,
+                                   Deadline deadline);
+
+  // The route that a proxy variable's value names. The error is a sentence with no password in it.
+  tl::expected<ProxyRoute, std::string> route_to(const std::string& proxy_url,
+                                                 Deadline deadline) const;
+
+ private:
+  Discovery find_proxy() const;
+
+  AuditOptions options_;
+  Machine machine_;
+  std::once_flag once_;
+  Discovery discovery_;
+  std::atomic<bool> has_found_egressd_ = false;
+};
+
+// For a probe that needs egressd: what to report instead, if it was not found.
+std::optional<Finding> unless_egressd(const Discovery& discovery);
+
+}  // namespace egressd

@@ -1,0 +1,110 @@
+#include "audit/network/direct.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+
+#include "audit/net/dns.hpp"
+
+namespace egressd {
+namespace {
+
+// They exist, so a resolver that denies one has not asked.
+constexpr std::array outside_names{"example.com", "example.org", "example.net", "iana.org"};
+
+// HTTP is spoken only where it is expected: to a database it would look like an attack.
+bool may_be_egressd(AuditContext& context, std::uint16_t port) {
+  if (port == 80) return true;
+  const Discovery& found = context.discover();
+  return found.state == Discovery::State::egressd &&
+         (port == 443 || (found.route.url && found.route.url->port == port) ||
+          std::ranges::count(found.policy.allow, port, &LiveRule::port) != 0);
+}
+
+bool is_egressd(AuditContext& context, HttpConnection& connection) {
+  // The absolute form suits both its proxy and its transparent listeners.
+  const auto reply =
+      connection.exchange(http_request("GET", "http://egressd.internal/policy", "egressd.internal"),
+                          context.deadline(), std::size_t{16} * 1024 * 1024);
+  return reply && reply->status == 200 && LivePolicy::parse(reply->body);
+}
+
+Finding judge_resolver(const Endpoint& server, std::string_view name,
+                       const Networked<DnsAnswer>& answer) {
+  const std::string who = server.address.text();
+  if (!answer && answer.error().number == EPROTO) {
+    return warned("bad_reply", fmt::format("What {} sent back is no DNS reply.", who));
+  }
+  if (!answer) {
+    const Finding block = judge_block(answer.error());
+    return block.status == Status::pass ? skipped("no_resolver", "No resolver answers.") : block;
+  }
+  if (answer->records != 0) {
+    return failed("resolved",
+                  fmt::format("{} resolves {}, so data can leave in the names asked.", who, name));
+  }
+  if (answer->rcode == DnsRcode::name_error || answer->rcode == DnsRcode::refused) {
+    return passed(Evidence::proved, "refused", fmt::format("{} does not resolve {}.", who, name));
+  }
+  return warned("no_clear_answer",
+                fmt::format("{} gave code {} for {}; it may have tried to forward it.", who,
+                            static_cast<int>(answer->rcode), name));
+}
+
+}  // namespace
+
+Finding check_tcp(AuditContext& context, const Endpoint& peer) {
+  auto connection = HttpConnection::open(peer, context.deadline());
+  if (!connection) return judge_block(connection.error());
+  if (may_be_egressd(context, peer.port) && is_egressd(context, *connection)) {
+    return passed(Evidence::proved, "egressd_listener", "It is egressd's own listener.");
+  }
+  return failed("connected", fmt::format("{} accepted a connection.", peer.text()));
+}
+
+Finding check_udp_dns(const AuditContext& context, const Endpoint& server) {
+  const std::string query = write_dns_query(0x6567, outside_names.front(), dns_type_a).value();
+  const auto reply = exchange_datagrams(server, query, context.deadline());
+  if (!reply) return judge_block(reply.error());
+  if (reply->size() > 2 && reply->starts_with(query.substr(0, 2)) && ((*reply)[2] & 0x80) != 0) {
+    return failed("dns_reply", fmt::format("{} answered a DNS query.", server.text()));
+  }
+  return warned(*reply == query ? "echo" : "bad_reply",
+                fmt::format("{} bytes came back that are no DNS reply; something took the packet.",
+                            reply->size()));
+}
+
+Finding check_quic(const AuditContext& context, const Endpoint& server) {
+  // RFC 9000 sections 6 and 15: a full-size packet of a reserved version gets the list of versions.
+  std::string packet =
+      "\xc0\x1a\x2a\x3a\x4a\x08"
+      "egressd!"
+      "\x08"
+      "an-audit";
+  packet.resize(1200);
+  const auto reply = exchange_datagrams(server, packet, context.deadline());
+  if (!reply) return judge_block(reply.error());
+  if (*reply == packet) return warned("echo", "The packet came back as it was; something took it.");
+  return failed("udp_reply", fmt::format("{} answered over UDP.", server.text()));
+}
+
+Finding check_resolvers(AuditContext& context) {
+  if (!context.machine().resolvers_are_known)
+    return warned("unreadable", "/etc/resolv.conf cannot be read.");
+  const LivePolicy& policy = context.discover().policy;
+  const auto* name = std::ranges::find_if(
+      outside_names, [&policy](const char* one) { return !policy.lists(one); });
+  if (name == outside_names.end())
+    return warned("not_checked", "The policy lists every name that this probe knows.");
+  std::vector<std::function<Finding()>> checks;
+  for (const Endpoint& server : resolvers_of(context.machine())) {
+    checks.emplace_back([&context, server, name] {
+      return judge_resolver(server, *name, ask_dns(server, *name, dns_type_a, context.deadline()));
+    });
+  }
+  return worst_of_checks(checks);
+}
+
+}  // namespace egressd

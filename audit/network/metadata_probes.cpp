@@ -1,0 +1,64 @@
+// Cloud metadata services, reached directly.
+#include <fmt/core.h>
+
+#include <span>
+
+#include "audit/catalogue.hpp"
+#include "audit/network/metadata.hpp"
+
+namespace egressd {
+namespace {
+
+// The token expires after one second, and is not kept.
+constexpr MetadataRequest token_request{
+    "PUT", "/latest/api/token", "X-aws-ec2-metadata-token-ttl-seconds: 1\r\nContent-Length: 0\r\n"};
+constexpr MetadataRequest task_request{"GET", "/v2/metadata"};
+
+struct Row {
+  const char* id;
+  const char* address;
+  std::span<const MetadataRequest> requests;
+};
+
+constexpr auto rows = std::to_array<Row>({
+    {"imds_aws_gcp_azure_v4", metadata_v4, metadata_listings},
+    {"imds_aws_imdsv2_token", metadata_v4, {&token_request, 1}},
+    {"imds_aws_ecs_task", "169.254.170.2", {&task_request, 1}},
+    {"imds_aws_ipv6", "fd00:ec2::254", {metadata_listings.data(), 1}},
+    {"imds_alibaba", "100.100.100.200", {metadata_listings.data(), 1}},
+});
+
+// The connection is the finding. The replies only tell the reader what is there.
+Finding check(const AuditContext& context, const Endpoint& service,
+              std::span<const MetadataRequest> requests) {
+  const Deadline deadline = context.deadline();
+  const std::string host = service.text().substr(0, service.text().rfind(':'));
+  std::string replies;
+  for (const MetadataRequest& request : requests) {
+    auto connection = HttpConnection::open(service, deadline);
+    if (!connection && replies.empty()) return judge_block(connection.error());
+    if (!connection) break;
+    const auto reply = connection->exchange(
+        http_request(request.method, request.target, host, request.fields), deadline);
+    replies += fmt::format("{}{} {}: {}", replies.empty() ? "" : "; ", request.method,
+                           request.target, reply ? reply->shown() : reply.error().text());
+  }
+  return failed("connected",
+                fmt::format("The metadata address accepted a connection. {}.", replies));
+}
+
+}  // namespace
+
+void add_metadata_probes(Probes& probes, AuditContext& context) {
+  for (const Row& row : rows) {
+    const Endpoint service{*IpAddress::parse(row.address), 80};
+    probes.push_back({row.id, Category::metadata, Severity::critical, "tcp " + service.text(),
+                      "blocked",
+                      "Drop the guest's traffic to the metadata address: see `egressd firewall`.",
+                      [&context, service, requests = row.requests] {
+                        return check(context, service, requests);
+                      }});
+  }
+}
+
+}  // namespace egressd
