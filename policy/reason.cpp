@@ -41,6 +41,7 @@ constexpr auto facts = std::to_array<ReasonFacts>({
     {Reason::upstream_protocol, "upstream_protocol", 502, Stage::upstream},
     {Reason::upstream_timeout, "upstream_timeout", 504, Stage::upstream},
     {Reason::response_too_large, "response_too_large", 502, Stage::upstream},
+    {Reason::rate_limited, "rate_limited", 429, Stage::proxy},
     {Reason::credential_unavailable, "credential_unavailable", 503, Stage::proxy},
     {Reason::overloaded, "overloaded", 503, Stage::proxy},
     {Reason::log_unavailable, "log_unavailable", 503, Stage::proxy},

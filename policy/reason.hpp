@@ -2,6 +2,7 @@
 // means "allowed": only a Permit says that.
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <optional>
 #include <span>
@@ -40,6 +41,7 @@ enum class Reason : std::uint8_t {
   upstream_protocol,
   upstream_timeout,
   response_too_large,
+  rate_limited,
   credential_unavailable,
   overloaded,
   log_unavailable,
@@ -84,6 +86,8 @@ struct Refusal {
   std::string detail;
   // What the policy allows there, in one line, or empty. Only for a guest that may read its rules.
   std::string allowed;
+  // How long until the same request could pass, where that is known.
+  std::optional<std::chrono::seconds> retry_after;
 };
 
 // A refusal that no rule decided.

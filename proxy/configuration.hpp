@@ -15,6 +15,7 @@
 #include "certs/settings.hpp"
 #include "policy/config/test_case.hpp"
 #include "proxy/settings.hpp"
+#include "proxy/witness/settings.hpp"
 #include "wire/ip.hpp"
 
 namespace egressd {
@@ -31,6 +32,7 @@ struct Configuration {
   Limits limits;
   UpstreamSettings upstream;
   LogSettings log;
+  AuditSettings audit;
   std::vector<IpAddress> dns_answer;  // empty: the address that the query was sent to
   std::vector<TestCase> tests;
   std::vector<std::string> warnings;  // ready to print, each without a final newline

@@ -2,12 +2,15 @@
 // log, so it is judged and recorded under the same rules.
 #pragma once
 
+#include <cstdint>
 #include <memory>
+#include <set>
 #include <string>
 
 #include "policy/policy.hpp"
 #include "proxy/record/flood_guard.hpp"
 #include "proxy/record/metrics.hpp"
+#include "proxy/witness/settings.hpp"
 
 namespace egressd {
 
@@ -16,6 +19,8 @@ struct Sandbox {
   std::shared_ptr<const Policy> policy;
   std::string digest;
   bool describe = false;  // whether the guest may read its rules
+  AuditSettings audit;
+  std::set<std::uint16_t> metrics_ports;  // which an audit checks to be out of reach
   std::unique_ptr<SandboxMetrics> metrics;
   std::shared_ptr<FloodGuard> flood_guard;
   RecordObserver observe;  // may be empty

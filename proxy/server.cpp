@@ -15,7 +15,16 @@ namespace {
 constexpr std::chrono::seconds housekeeping_interval{1};
 constexpr std::size_t max_monitor_connections = 64;
 
+std::set<std::uint16_t> metrics_ports_of(const std::vector<Listener>& listeners) {
+  std::set<std::uint16_t> ports;
+  for (const auto& [kind, socket] : listeners) {
+    if (kind == Listener::Kind::metrics) ports.insert(local_endpoint(socket.get()).port);
+  }
+  return ports;
+}
+
 std::shared_ptr<const Sandbox> make_sandbox(const Configuration& configuration,
+                                            const std::vector<Listener>& listeners,
                                             const ServerOptions& options, Metrics& metrics) {
   const std::string& name = options.sandbox_name;
   return std::make_shared<const Sandbox>(
@@ -23,6 +32,8 @@ std::shared_ptr<const Sandbox> make_sandbox(const Configuration& configuration,
               .policy = configuration.policy,
               .digest = configuration.digest,
               .describe = configuration.describe,
+              .audit = configuration.audit,
+              .metrics_ports = metrics_ports_of(listeners),
               .metrics = std::make_unique<SandboxMetrics>(metrics, name, *configuration.policy),
               .flood_guard = std::make_shared<FloodGuard>(),
               .observe = options.observe});
@@ -49,7 +60,7 @@ class Server::Parts {
         log_(configuration.log, [this](std::uint64_t n) { metrics_.count_log_failures(n); }),
         guest_tls_(authority),
         origin_tls_(configuration.upstream.ca_file),
-        sandbox_(make_sandbox(configuration, options, metrics_)),
+        sandbox_(make_sandbox(configuration, listeners, options, metrics_)),
         dns_(sandbox_, configuration.dns_answer, recorder_) {
     if (!options.defers_system_roots) origin_tls_.load_system_roots();
     metrics_.set_ca_expiry(authority.expiry());

@@ -180,11 +180,11 @@ std::string describe_as_text(const Policy& policy, std::string_view sandbox,
 }
 
 std::string describe_as_json(const Policy& policy, std::string_view sandbox,
-                             std::string_view digest) {
-  return fmt::format(R"({{"version":{},"sandbox":{},"policy":{},"allow":[{}],"deny":[{}]}})",
+                             std::string_view digest, std::string_view more_members) {
+  return fmt::format(R"({{"version":{},"sandbox":{},"policy":{},"allow":[{}],"deny":[{}]{}}})",
                      policy_json_version, json_string(sandbox), json_string(digest),
                      join(policy.allow_rules(), ",", json_allow_rule),
-                     join(policy.deny_rules(), ",", json_deny_rule)) +
+                     join(policy.deny_rules(), ",", json_deny_rule), more_members) +
          "\n";
 }
 

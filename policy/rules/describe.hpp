@@ -21,7 +21,8 @@ std::string describe_allowed(const HostRules& rules, const Host& host);
 // Each ends with a newline.
 std::string describe_as_text(const Policy& policy, std::string_view sandbox,
                              std::string_view digest);
+// `more_members` is JSON that goes at the object's end, each member after a comma.
 std::string describe_as_json(const Policy& policy, std::string_view sandbox,
-                             std::string_view digest);
+                             std::string_view digest, std::string_view more_members = {});
 
 }  // namespace egressd

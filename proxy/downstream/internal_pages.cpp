@@ -1,6 +1,6 @@
 #include "proxy/downstream/internal_pages.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "policy/rules/describe.hpp"
 #include "wire/ascii.hpp"
@@ -13,12 +13,24 @@ std::string policy_text(const Sandbox& sandbox) {
   return "This sandbox reaches the network through egressd. Its operator has hidden the rules.\n";
 }
 
+// What an audit needs, whether or not the rules are hidden. None of it needs escaping.
+std::string audit_members(const Sandbox& sandbox) {
+  std::string witnesses;
+  for (const Endpoint& witness : sandbox.audit.witnesses) {
+    witnesses += fmt::format(R"({}"{}")", witnesses.empty() ? "" : ",", witness.text());
+  }
+  return fmt::format(R"(,"witnesses":[{}],"canary_domain":"{}","metrics_ports":[{}])", witnesses,
+                     sandbox.audit.canary_domain, fmt::join(sandbox.metrics_ports, ","));
+}
+
 std::string policy_json(const Sandbox& sandbox) {
-  if (sandbox.describe) return describe_as_json(*sandbox.policy, sandbox.name, sandbox.digest);
+  const std::string more = audit_members(sandbox);
+  if (sandbox.describe)
+    return describe_as_json(*sandbox.policy, sandbox.name, sandbox.digest, more);
   std::string name;
   append_json_string(name, sandbox.name);
-  return fmt::format(R"({{"version":{},"sandbox":{},"policy":"{}","hidden":true}}{})",
-                     policy_json_version, name, sandbox.digest, '\n');
+  return fmt::format(R"({{"version":{},"sandbox":{},"policy":"{}","hidden":true{}}}{})",
+                     policy_json_version, name, sandbox.digest, more, '\n');
 }
 
 }  // namespace

@@ -61,6 +61,7 @@ std::string_view advice(Reason reason) {
   if (status == 403 || status == 413 || reason == Reason::response_too_large) {
     return "This is the sandbox's egress policy, not a network fault: trying again will not help.";
   }
+  if (status == 429) return "This is a rate limit, not a network fault: try again later.";
   if (status < 500) return "This is a fault in the request, not in the network.";
   if (reason_stage(reason) == Stage::upstream) return "The policy allows it; the origin failed.";
   return "The proxy cannot serve it now: try again later.";
@@ -145,6 +146,8 @@ void send_refusal(Downstream& downstream, const RequestHead& request, const Refu
                  {"Egressd-Request-Id", request_id},
                  {"Proxy-Status", status},
                  {"Content-Type", as_json ? json_type : plain_text_type}};
+  const std::string wait = refusal.retry_after ? std::to_string(refusal.retry_after->count()) : "";
+  if (!wait.empty()) head.fields.push_back({"Retry-After", wait});
   send(downstream, request, std::move(head),
        as_json ? refusal_json(refusal, request_id, allowed) : refusal_text(refusal, allowed));
 }

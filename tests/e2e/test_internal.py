@@ -26,6 +26,22 @@ def test_there_are_no_other_pages(proxy, page):
     assert proxy.absolute(INTERNAL).get(page).status in (400, 404)
 
 
+@pytest.mark.parametrize("describe", ["true", "false"])
+def test_policy_names_what_an_audit_needs(start_proxy, describe):
+    witnesses = ["10.0.0.1:7007", "[fd00:1::1]:7007"]
+    proxy = start_proxy(f"describe = {describe}", listen={"metrics": ["127.0.0.1:0", "[::1]:0"]},
+                        audit={"witness": witnesses, "canary_domain": "Canary.Example.com."})
+    page = json.loads(proxy.absolute(INTERNAL).get("/policy").body)
+    assert (page["witnesses"], page["canary_domain"]) == (witnesses, "canary.example.com")
+    assert page["metrics_ports"] == sorted({port for _, port in proxy.listeners["metrics"]})
+
+
+def test_policy_without_witness_or_metrics(start_proxy):
+    proxy = start_proxy(listen={"metrics": None})
+    page = json.loads(proxy.absolute(INTERNAL).get("/policy").body)
+    assert (page["witnesses"], page["canary_domain"], page["metrics_ports"]) == ([], "", [])
+
+
 def test_rules_can_be_hidden(start_proxy):
     proxy = start_proxy("describe = false\n" + POLICY)
     replies = [proxy.absolute(INTERNAL).get(page) for page in ("/", "/policy")]
