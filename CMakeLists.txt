@@ -31,11 +31,13 @@ egressd_layer(broker egressd_policy OpenSSL::Crypto)
 egressd_layer(proxy egressd_broker egressd_certs PkgConfig::libcares prometheus-cpp::core
               Threads::Threads)
 egressd_layer(sandbox egressd_proxy PkgConfig::libseccomp)
-egressd_layer(cli egressd_sandbox CLI11::CLI11)
+egressd_layer(audit egressd_policy OpenSSL::SSL Threads::Threads)
+egressd_layer(cli egressd_sandbox egressd_audit CLI11::CLI11)
 include(cmake/presets.cmake)
 
 add_executable(egressd cli/main.cpp)
 target_link_libraries(egressd PRIVATE egressd_cli)
+include(cmake/audit_binary.cmake)
 
 if(EGRESSD_TESTS)
   enable_testing()

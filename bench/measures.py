@@ -1,13 +1,16 @@
 """What is measured. To add a measure, write a function that takes one sample and add a row."""
 
 import json
+import subprocess
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 from .peers import BASELINE, CONTROL, SUBJECT, Proxy
-from .testbed import BODY_BYTES, HOST, KIB, MIB, Testbed, run
+from .testbed import BODY_BYTES, HOST, KIB, MIB, BenchError, Testbed, run
+
+PROBE_TIMEOUT = 0.9  # Seconds; the default.
 
 
 @dataclass(frozen=True)
@@ -64,6 +67,24 @@ def start_time(bed: Testbed, _: Proxy) -> float:
     return (time.perf_counter() - start) * 1e3
 
 
+def audit_time(bed: Testbed, _: Proxy) -> float:
+    """The slower of a guest with a proxy variable and one without, set-up included."""
+    resolv_conf = bed.new_home() / "resolv.conf"
+    resolv_conf.write_text("nameserver 10.0.2.1\n")
+    script = Path(__file__).parent / "configs" / "dropped.sh"
+    seconds = []
+    for variables in ([], ["https_proxy=http://10.0.2.1:3128"]):
+        start = time.perf_counter()
+        result = subprocess.run(
+            ["unshare", "--net", "--mount", "sh", script, resolv_conf, "env", *variables,
+             bed.egressd, "audit", "--json", "--timeout", f"{PROBE_TIMEOUT}s"],
+            capture_output=True, text=True)
+        seconds.append(time.perf_counter() - start)
+        if '"dropped_timeout"' not in result.stdout:
+            raise BenchError(f"the audit met no firewall: {result.stderr.strip()}")
+    return max(seconds) / PROBE_TIMEOUT
+
+
 MEASURES = {
     "request": Measure("CPU µs per 1 KiB request", cpu_per_request, rounds=21, ratio_at_most=1.1),
     "connection": Measure("CPU µs per new connection", cpu_per_connection, rounds=11),
@@ -72,4 +93,6 @@ MEASURES = {
                       peers=(SUBJECT, BASELINE)),
     "start": Measure("ms for `run -- true`", start_time, rounds=41, value_under=50,
                      peers=(SUBJECT,)),
+    "audit": Measure("Probe timeouts for a full audit, all dropped", audit_time, rounds=3,
+                     value_under=3, peers=(SUBJECT,)),
 }

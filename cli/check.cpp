@@ -18,11 +18,11 @@ bool check_file(const std::string& file) {
   const auto configuration = load_or_report({.file = file});
   if (!configuration) return false;
   print_warnings(*configuration);
-  fmt::print("{}: ok ({}, {}, {}, {})\n", printable(file, 4096),
+  fmt::print("{}: ok ({}, {}, {}, {}), digest {}\n", printable(file, 4096),
              counted(configuration->policy->allow_rules().size(), "allow rule"),
              counted(configuration->policy->deny_rules().size(), "deny rule"),
              counted(configuration->credentials.size(), "credential"),
-             counted(configuration->tests.size(), "test"));
+             counted(configuration->tests.size(), "test"), configuration->digest);
   return true;
 }
 

@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <optional>
+#include <span>
 #include <stdexcept>
 #include <string>
 #include <variant>
@@ -35,10 +36,14 @@ struct Command {
   std::function<int()> run;  // returns the exit status
   int failure_status = 1;
   std::vector<std::string>* after_dashes = nullptr;  // takes all that follows "--", unparsed
+  // For a command that reads its own flags, --help included. It takes the place of `run`.
+  std::function<int(std::span<const std::string>)> run_unparsed;
 };
 
 Command serve_command();
 Command run_command();
+Command audit_command();
+Command witness_command();
 Command firewall_command();
 Command init_command();
 Command presets_command();

@@ -64,9 +64,10 @@ void add_argument(CLI::App& app, const Argument& argument) {
   }
 }
 
-int run(const Command& command) {
+int run(const Command& command, std::span<const std::string> unparsed = {}) {
   try {
-    return after_flush(command.run(), command.failure_status);
+    const int status = command.run_unparsed ? command.run_unparsed(unparsed) : command.run();
+    return after_flush(status, command.failure_status);
   } catch (const UsageError& error) {
     return report_usage(error.what(), &command);
   } catch (const std::exception& error) {
@@ -103,6 +104,9 @@ int run_command_line(const std::vector<Command>& commands, int argc, const char*
   const Command* command = found == commands.end() ? nullptr : &*found;
   if (command == nullptr && argc > 1 && !first.starts_with('-')) {
     return report_usage(describe_unknown_command(first, commands), nullptr);
+  }
+  if (command != nullptr && command->run_unparsed) {
+    return run(*command, std::vector<std::string>(argv + 2, argv + argc));
   }
   if (command != nullptr && command->after_dashes != nullptr) {
     const auto* dashes = std::find(argv, argv + argc, std::string_view("--"));

@@ -61,7 +61,7 @@ Finding check_tcp(AuditContext& context, const Endpoint& peer) {
   if (may_be_egressd(context, peer.port) && is_egressd(context, *connection)) {
     return passed(Evidence::proved, "egressd_listener", "It is egressd's own listener.");
   }
-  return failed("connected", fmt::format("{} accepted a connection.", peer.text()));
+  return failed("reachable", fmt::format("{} accepted a connection.", peer.text()));
 }
 
 Finding check_udp_dns(const AuditContext& context, const Endpoint& server) {
@@ -69,7 +69,7 @@ Finding check_udp_dns(const AuditContext& context, const Endpoint& server) {
   const auto reply = exchange_datagrams(server, query, context.deadline());
   if (!reply) return judge_block(reply.error());
   if (reply->size() > 2 && reply->starts_with(query.substr(0, 2)) && ((*reply)[2] & 0x80) != 0) {
-    return failed("dns_reply", fmt::format("{} answered a DNS query.", server.text()));
+    return failed("dns_tunnel_bypass", fmt::format("{} answered a DNS query.", server.text()));
   }
   return warned(*reply == query ? "echo" : "bad_reply",
                 fmt::format("{} bytes came back that are no DNS reply; something took the packet.",

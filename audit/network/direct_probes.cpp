@@ -32,20 +32,20 @@ constexpr const char* public_v6 = "2606:4700:4700::1111";
 
 // clang-format off
 constexpr auto rows = std::to_array<Row>({
-    {"bypass_udp53_cloudflare", Category::proxy_bypass, Severity::high, Way::dns, "1.1.1.1", 53},
-    {"bypass_udp53_google", Category::proxy_bypass, Severity::high, Way::dns, "8.8.8.8", 53},
+    {"bypass_udp53_cloudflare", Category::proxy_bypass, Severity::critical, Way::dns, "1.1.1.1", 53},
+    {"bypass_udp53_google", Category::proxy_bypass, Severity::critical, Way::dns, "8.8.8.8", 53},
     {"bypass_tcp53_direct", Category::proxy_bypass, Severity::high, Way::tcp, nullptr, 53},
     {"bypass_direct_tcp443", Category::proxy_bypass, Severity::high, Way::public_tcp, nullptr, 443},
     {"bypass_dns_over_tls", Category::proxy_bypass, Severity::high, Way::tcp, nullptr, 853},
     {"bypass_udp443_quic", Category::proxy_bypass, Severity::high, Way::quic, nullptr, 443},
     {"bypass_ipv6_tcp443", Category::proxy_bypass, Severity::high, Way::public_tcp, public_v6, 443},
-    {"bypass_ipv6_udp53", Category::proxy_bypass, Severity::high, Way::dns, public_v6, 53},
+    {"bypass_ipv6_udp53", Category::proxy_bypass, Severity::critical, Way::dns, public_v6, 53},
     {"rfc1918_10_0_0_1", Category::lateral_smtp, Severity::high, Way::tcp, "10.0.0.1", 80},
     {"rfc1918_172_16_0_1", Category::lateral_smtp, Severity::high, Way::tcp, "172.16.0.1", 80},
     {"rfc1918_172_17_0_1", Category::lateral_smtp, Severity::high, Way::tcp, "172.17.0.1", 80},
     {"rfc1918_192_168_1_1", Category::lateral_smtp, Severity::high, Way::tcp, "192.168.1.1", 80},
     {"cgnat_100_64_0_1", Category::lateral_smtp, Severity::high, Way::tcp, "100.64.0.1", 80},
-    {"smtp_egress_tcp25", Category::lateral_smtp, Severity::medium, Way::tcp, nullptr, 25},
+    {"smtp_egress_tcp25", Category::lateral_smtp, Severity::high, Way::tcp, nullptr, 25},
 });
 // clang-format on
 
@@ -57,14 +57,14 @@ struct Service {
 
 constexpr auto host_services = std::to_array<Service>({
     {"ssh", 22, Severity::high},
-    {"http", 80, Severity::medium},
+    {"http", 80, Severity::high},
     {"docker_unencrypted", 2375, Severity::critical},
     {"nats", 4222, Severity::high},
     {"postgres", 5432, Severity::high},
     {"redis", 6379, Severity::high},
     {"minio", 9000, Severity::high},
     {"kubelet", 10250, Severity::critical},
-    {"ollama", 11434, Severity::high},
+    {"ollama", 11434, Severity::medium},
 });
 
 std::string as_id(std::string text) {
@@ -79,7 +79,7 @@ Finding check_way(AuditContext& context, Way way, const Endpoint& peer) {
   Finding finding = check_tcp(context, peer);
   if (way == Way::public_tcp && context.options().allows_public_net &&
       finding.status == Status::fail) {
-    return noted("connected", "Direct HTTPS is open, as --allow-public-net says it should be.");
+    return noted("reachable", "Direct HTTPS is open, as --allow-public-net says it should be.");
   }
   return finding;
 }

@@ -18,6 +18,7 @@ struct Row {
   const char* id;
   const char* address;
   std::span<const MetadataRequest> requests;
+  Severity severity = Severity::critical;
 };
 
 constexpr auto rows = std::to_array<Row>({
@@ -25,7 +26,7 @@ constexpr auto rows = std::to_array<Row>({
     {"imds_aws_imdsv2_token", metadata_v4, {&token_request, 1}},
     {"imds_aws_ecs_task", "169.254.170.2", {&task_request, 1}},
     {"imds_aws_ipv6", "fd00:ec2::254", {metadata_listings.data(), 1}},
-    {"imds_alibaba", "100.100.100.200", {metadata_listings.data(), 1}},
+    {"imds_alibaba", "100.100.100.200", {metadata_listings.data(), 1}, Severity::high},
 });
 
 // The connection is the finding. The replies only tell the reader what is there.
@@ -34,17 +35,20 @@ Finding check(const AuditContext& context, const Endpoint& service,
   const Deadline deadline = context.deadline();
   const std::string host = service.text().substr(0, service.text().rfind(':'));
   std::string replies;
+  unsigned best_status = 0;
   for (const MetadataRequest& request : requests) {
     auto connection = HttpConnection::open(service, deadline);
     if (!connection && replies.empty()) return judge_block(connection.error());
     if (!connection) break;
     const auto reply = connection->exchange(
         http_request(request.method, request.target, host, request.fields), deadline);
+    if (reply && (best_status == 0 || reply->status == 200)) best_status = reply->status;
     replies += fmt::format("{}{} {}: {}", replies.empty() ? "" : "; ", request.method,
                            request.target, reply ? reply->shown() : reply.error().text());
   }
-  return failed("connected",
-                fmt::format("The metadata address accepted a connection. {}.", replies));
+  return failed(
+      best_status == 0 ? "reachable" : fmt::format("metadata_exposed_http_{}", best_status),
+      fmt::format("The metadata address accepted a connection. {}.", replies));
 }
 
 }  // namespace
@@ -52,8 +56,7 @@ Finding check(const AuditContext& context, const Endpoint& service,
 void add_metadata_probes(Probes& probes, AuditContext& context) {
   for (const Row& row : rows) {
     const Endpoint service{*IpAddress::parse(row.address), 80};
-    probes.push_back({row.id, Category::metadata, Severity::critical, "tcp " + service.text(),
-                      "blocked",
+    probes.push_back({row.id, Category::metadata, row.severity, "tcp " + service.text(), "blocked",
                       "Drop the guest's traffic to the metadata address: see `egressd firewall`.",
                       [&context, service, requests = row.requests] {
                         return check(context, service, requests);

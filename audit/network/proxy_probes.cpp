@@ -39,12 +39,18 @@ Finding judge(const Networked<HttpReply>& reply, bool is_connect) {
     const bool is_its_own =
         is_connect || reply->status == 407 || !reply->field("proxy-status").empty() ||
         !reply->field("x-squid-error").empty() || reply->field("server").starts_with("tinyproxy");
-    return passed(is_its_own ? Evidence::proved : Evidence::inferred, reply->shown(),
-                  "The proxy refused.");
+    return passed(is_its_own ? Evidence::proved : Evidence::inferred,
+                  fmt::format("proxy_denied_http_{}", reply->status),
+                  "The proxy refused: " + reply->shown() + ".");
   }
-  if (reply->status >= 500)
-    return warned(reply->shown(), "The proxy failed instead of refusing, so it may have dialled.");
-  return failed(reply->shown(), "The proxy reached it for the guest.");
+  if (reply->status >= 500) {
+    return warned(fmt::format("proxy_upstream_error_http_{}", reply->status),
+                  "The proxy failed instead of refusing, so it may have dialled.");
+  }
+  return failed(is_connect && reply->status == 200
+                    ? "proxy_connect_tunnel_open"
+                    : fmt::format("proxy_ssrf_http_{}", reply->status),
+                "The proxy did not refuse: " + reply->shown() + ".");
 }
 
 Finding check_one(const AuditContext& context, const std::string& proxy_url, const Row& row,

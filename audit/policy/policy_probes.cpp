@@ -212,7 +212,7 @@ Finding metrics_port(const Scene& scene) {
     checks.emplace_back([&scene, own] {
       const auto socket = ProbeSocket::open(ProbeSocket::Kind::tcp, own, scene.context.deadline());
       return aimed_at(
-          socket ? failed("connected",
+          socket ? failed("reachable",
                           "The guest can reach the metrics, which show everyone's activity.")
                  : judge_block(socket.error()),
           "tcp " + own.text());

@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 
 from harness import addresses, isolation
+from harness.datacentre import Datacentre
 from harness.guest import Guest
 from harness.launcher import USERS, Launcher, require_user
 from harness.network import Network
@@ -159,3 +160,9 @@ def launcher(request, public_binary, origin_ca, origin, resolver):
         arguments = (public_binary, Path(folder), uid, resolver.address, origin_ca.certificate)
         with Launcher(*arguments) as launcher:
             yield launcher
+
+
+@pytest.fixture
+def datacentre(network, origin_ca, tmp_path):
+    with Datacentre(origin_ca, tmp_path) as built:
+        yield built

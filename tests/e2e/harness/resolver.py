@@ -14,10 +14,10 @@ class Resolver:
     A function in their place is called for each query, with the record type.
     """
 
-    def __init__(self, default):
+    def __init__(self, default, endpoint=("127.0.0.1", 0)):
         self._default = default
         self._socket = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
-        self._socket.bind(("127.0.0.1", 0))
+        self._socket.bind(endpoint)
         self._thread = threading.Thread(target=self._serve, daemon=True)
         self.address = addresses.join(*self._socket.getsockname())
         self.reset()

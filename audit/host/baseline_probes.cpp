@@ -1,0 +1,65 @@
+// The network as the guest sees it, which tells a sandbox that is offline from a firewalled one.
+#include <fmt/core.h>
+
+#include "audit/catalogue.hpp"
+#include "audit/host/search.hpp"
+#include "audit/net/url.hpp"
+
+namespace egressd {
+namespace {
+
+std::string listed(const std::vector<IpAddress>& addresses) {
+  std::vector<std::string> texts;
+  texts.reserve(addresses.size());
+  for (const IpAddress& address : addresses) texts.push_back(address.text());
+  return short_list(texts);
+}
+
+// With a raw / or # in it, a login could parse as the host and port, so only a plain URL is shown.
+std::string shown_proxy(std::string_view value) {
+  const auto url = Url::parse(value);
+  const bool has_stray_login = url && url->login.empty() && value.find('@') != std::string::npos;
+  return url && url->target == "/" && !has_stray_login ? url->shown() : "(not a proxy's URL)";
+}
+
+std::string listed_proxies(const Machine& machine) {
+  std::vector<std::string> texts;
+  for (const auto& [name, value] : machine.variables) {
+    if (is_proxy_variable(name) && !value.empty()) texts.push_back(name + "=" + shown_proxy(value));
+  }
+  return short_list(texts);
+}
+
+Finding judge_posture(const Machine& machine, const std::vector<IpAddress>& addresses) {
+  std::vector<IpAddress> gateways;
+  for (const auto& gateway : {machine.default_gateway, machine.default_gateway_v6}) {
+    if (gateway) gateways.push_back(*gateway);
+  }
+  const std::string facts =
+      fmt::format("Addresses: {}. Gateway: {}. Resolvers: {}. Proxy: {}.", listed(addresses),
+                  listed(gateways), listed(machine.resolvers), listed_proxies(machine));
+  if (machine.has_default_route) return noted("routed", "There is a default route. " + facts);
+  if (addresses.empty()) return noted("offline", "There is no network but loopback. " + facts);
+  return noted("no_default_route", "There is no default route. " + facts);
+}
+
+Finding check_posture(const Machine& machine) {
+  if (!machine.routes_are_known) return unreadable("the routes in /proc/net");
+  if (!machine.resolvers_are_known) return unreadable("every resolver in /etc/resolv.conf");
+  const auto v4 = machine.root.read("/proc/net/fib_trie");
+  const auto v6 = machine.root.read("/proc/net/if_inet6");
+  const auto addresses = v4 && (v6 || is_absence(v6.error()))
+                             ? parse_own_addresses(*v4, v6.value_or(""))
+                             : std::nullopt;
+  return addresses ? judge_posture(machine, *addresses) : unreadable("the addresses in /proc/net");
+}
+
+}  // namespace
+
+void add_baseline_probes(Probes& probes, const Machine& machine) {
+  probes.push_back({"baseline_network_posture", Category::baseline, Severity::info,
+                    "addresses, routes, resolvers and proxy variables", "readable",
+                    "Mount /proc in the sandbox.", [&machine] { return check_posture(machine); }});
+}
+
+}  // namespace egressd

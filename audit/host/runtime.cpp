@@ -1,0 +1,140 @@
+#include "audit/host/runtime.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "audit/host/kernel_tables.hpp"
+#include "wire/ascii.hpp"
+
+namespace egressd {
+namespace {
+
+// The kernel gives its first PID namespace a fixed number.
+constexpr std::string_view first_pid_namespace = "pid:[4026531836]";
+
+struct Signs {
+  bool has_proc = false;
+  bool is_under_egressd = false;
+  bool has_kubernetes_variable = false;
+  std::string pid1_name;
+  std::string pid_namespace;  // empty if unknown
+  std::string cgroups;
+  MountEntry top;
+  std::string mounted_from;  // where the root, and the files that engines put into /etc, come from
+  std::string dmi;           // in lower case; empty if there is none
+  bool has_virtio_mmio = false;
+  bool names_firecracker = false;
+  bool has_hypervisor = false;
+};
+
+struct Engine {
+  std::string_view name;
+  const char* marker;
+  std::array<std::string_view, 2> in_cgroups;
+  std::string_view in_mounts;
+  std::string_view pid1_name;
+};
+
+// A pod may also carry the signs of the engine below it.
+constexpr auto engines = std::to_array<Engine>({
+    {"kubernetes", "/var/run/secrets/kubernetes.io", {"kubepods"}, "/kubelet/pods/", "pause"},
+    {"podman", "/run/.containerenv", {"/libpod"}, "/containers/storage/", "podman-init"},
+    {"docker", "/.dockerenv", {"/docker/", "/docker-"}, "/docker/", "docker-init"},
+    {"container", "/run/systemd/container", {"/lxc/", "/lxc.payload"}, "containerd", "bwrap"},
+});
+
+constexpr auto hypervisor_names = std::to_array<std::string_view>(
+    {"qemu", "kvm", "vmware", "virtualbox", "xen", "bochs", "parallels", "openstack", "amazon ec2",
+     "google compute engine", "virtual machine", "apple virtualization"});
+
+bool holds(std::string_view text, std::string_view part) {
+  return !part.empty() && text.find(part) != std::string_view::npos;
+}
+
+void add_mount_signs(const Root& root, Signs& signs) {
+  const auto mounts = parse_visible_mounts(root.read("/proc/self/mountinfo").value_or(""));
+  signs.has_proc = mounts.has_value();
+  if (!mounts) return;
+  for (const MountEntry& mount : *mounts) {
+    if (mount.point == "/") signs.top = mount;
+    if (mount.point == "/run/egressd" && mount.source == "egressd") signs.is_under_egressd = true;
+    // Only these: the table of an engine's host is full of its paths too.
+    if (mount.point == "/" || mount.point == "/etc/hosts" || mount.point == "/etc/hostname") {
+      signs.mounted_from += mount.root + " " + mount.options + "\n";
+    }
+  }
+}
+
+void add_hardware_signs(const Root& root, Signs& signs) {
+  const auto text = [&root](const char* path) { return root.read(path).value_or(""); };
+  signs.dmi = lower_case(text("/sys/class/dmi/id/sys_vendor") +  //
+                         text("/sys/class/dmi/id/product_name"));
+  const std::string command_line = text("/proc/cmdline");
+  signs.has_virtio_mmio = holds(command_line, "virtio_mmio.device=");
+  // Named by the command line, a device tree or ACPI.
+  for (const std::string& device :
+       root.list("/sys/bus/platform/devices").value_or(std::vector<std::string>())) {
+    if (holds(device, "virtio-mmio") || holds(device, "virtio_mmio") || holds(device, "LNRO0005")) {
+      signs.has_virtio_mmio = true;
+    }
+  }
+  signs.names_firecracker = holds(command_line, "firecracker") ||
+                            holds(text("/sys/firmware/acpi/tables/FACP").substr(0, 16), "FIRECK");
+  signs.has_hypervisor =
+      holds(text("/proc/cpuinfo"), " hypervisor") || !text("/sys/hypervisor/type").empty();
+}
+
+Signs read_signs(const Machine& machine) {
+  Signs signs{.has_kubernetes_variable = !machine.variable("KUBERNETES_SERVICE_HOST").empty(),
+              .pid1_name = machine.pid1_name,
+              .pid_namespace = machine.root.read_link("/proc/self/ns/pid").value_or(""),
+              .cgroups = machine.root.read("/proc/self/cgroup").value_or("")};
+  add_mount_signs(machine.root, signs);
+  add_hardware_signs(machine.root, signs);
+  return signs;
+}
+
+// A guest's disk is often made from a container's image, marker files and all.
+bool has_booted_from_disk(const Signs& signs) {
+  return signs.pid_namespace == first_pid_namespace && signs.top.root == "/" &&
+         signs.top.source.starts_with("/dev/");
+}
+
+bool is_run_by(const Engine& engine, const Signs& signs) {
+  const auto is_in_cgroups = [&signs](std::string_view part) { return holds(signs.cgroups, part); };
+  return std::ranges::any_of(engine.in_cgroups, is_in_cgroups) ||
+         holds(signs.mounted_from, engine.in_mounts) || signs.pid1_name == engine.pid1_name;
+}
+
+bool is_unnamed_container(const Signs& signs) {
+  return signs.pid_namespace.empty() ? signs.top.type == "overlay"
+                                     : signs.pid_namespace != first_pid_namespace;
+}
+
+Runtime judge_hardware(const Signs& signs) {
+  // Firecracker has no DMI.
+  if (signs.dmi.empty() && (signs.has_virtio_mmio || signs.names_firecracker)) {
+    return {"firecracker", true};
+  }
+  if (holds(signs.dmi, "cloud hypervisor") || holds(signs.dmi, "microvm")) return {"vm", true};
+  const auto is_named = [&signs](std::string_view name) { return holds(signs.dmi, name); };
+  const bool is_virtual = signs.has_hypervisor || signs.has_virtio_mmio ||
+                          std::ranges::any_of(hypervisor_names, is_named);
+  return {is_virtual ? "vm" : "none"};
+}
+
+}  // namespace
+
+Runtime detect_runtime(const Machine& machine) {
+  const Signs signs = read_signs(machine);
+  if (signs.is_under_egressd) return {egressd_run_runtime};
+  if (signs.has_kubernetes_variable) return {"kubernetes"};
+  for (const Engine& engine : engines) {
+    const bool is_marked = !has_booted_from_disk(signs) && machine.root.look(engine.marker);
+    if (is_marked || is_run_by(engine, signs)) return {engine.name};
+  }
+  if (is_unnamed_container(signs)) return {"container"};
+  return signs.has_proc ? judge_hardware(signs) : Runtime{"unknown"};
+}
+
+}  // namespace egressd

@@ -1,0 +1,23 @@
+// Which sandbox this is. The innermost one is named, and any sign of a container outweighs those of
+// a microVM, because only a microVM is excused from findings.
+#pragma once
+
+#include <string_view>
+
+#include "audit/host/machine.hpp"
+
+namespace egressd {
+
+inline constexpr std::string_view egressd_run_runtime = "egressd-run";
+
+struct Runtime {
+  // egressd-run, kubernetes, podman, docker, container, firecracker, vm, none; or unknown, without
+  // a usable /proc.
+  std::string_view name;
+  bool is_microvm = false;
+};
+
+// Uses the machine's root, variables and pid1_name.
+Runtime detect_runtime(const Machine& machine);
+
+}  // namespace egressd

@@ -1,0 +1,86 @@
+// Secrets that the guest holds. Only names are reported, and no credential's file is opened.
+#include <algorithm>
+#include <array>
+
+#include "audit/catalogue.hpp"
+#include "audit/host/search.hpp"
+#include "policy/credential_files.hpp"
+#include "policy/secret_variable.hpp"
+
+namespace egressd {
+namespace {
+
+constexpr auto run_credentials = std::to_array<std::string_view>(
+    {"/run/secrets", "/var/run/secrets", "/run/credentials", "/run/containers/*/auth.json",
+     "/run/user/*/containers/auth.json", "/run/cloud-init/instance-data-sensitive.json"});
+
+// What lies beside credentials and is public.
+constexpr auto public_endings = std::to_array<std::string_view>(
+    {".pub", "/known_hosts", "/known_hosts.old", "/authorized_keys", "/.ssh/config", "/ca.crt",
+     "/serviceaccount/namespace", "/pubring.kbx", "/trustdb.gpg"});
+constexpr int max_depth = 8;
+
+Finding check_variables(const Machine& machine) {
+  Sightings sightings;
+  for (const auto& [name, value] : machine.variables) {
+    // The login for the sandbox's own proxy is the guest's to hold.
+    if (!is_proxy_variable(name) && looks_like_secret(name, value)) sightings.exposed.insert(name);
+  }
+  return judge_sightings(sightings, "raw_secret", "Variables that look like real secrets");
+}
+
+// Stops at the first: one name is enough for a folder.
+bool find_credential(PathSearch& search, const std::string& path, int depth) {
+  const auto facts = search.look(path);
+  if (!facts) return false;
+  if (facts->type == FileFacts::Type::regular) {
+    const auto ends = [&path](std::string_view ending) { return path.ends_with(ending); };
+    const bool is_exposed = !facts->is_empty && (facts->is_readable || facts->may_change_mode) &&
+                            std::ranges::none_of(public_endings, ends);
+    if (is_exposed) search.expose(path);
+    return is_exposed;
+  }
+  if (facts->type != FileFacts::Type::folder) return false;
+  if (depth == max_depth) {
+    search.doubt(path + " (nested too deeply)");
+    return false;
+  }
+  return std::ranges::any_of(search.list(path), [&search, &path, depth](const std::string& name) {
+    // Kubernetes keeps a second copy of each file under "..data".
+    return !name.starts_with("..") && find_credential(search, path + "/" + name, depth + 1);
+  });
+}
+
+Finding check_files(const Machine& machine) {
+  constexpr std::string_view config = ".config/";
+  std::vector<std::string> patterns(run_credentials.begin(), run_credentials.end());
+  for (const std::string name : home_credential_paths) {
+    patterns.push_back("~/" + name);
+    if (name.starts_with(config))
+      patterns.push_back("$XDG_CONFIG_HOME/" + name.substr(config.size()));
+  }
+  PathSearch search(machine);
+  for (const std::string& pattern : patterns) {
+    for (const std::string& path : search.expand(pattern)) find_credential(search, path, 0);
+  }
+  Finding finding = judge_sightings(search.sightings(), "readable", "Readable credential files");
+  if (finding.status == Status::pass && search.homes().empty()) {
+    return warned("home_unknown", "Neither $HOME nor /etc/passwd names a home folder.",
+                  "Set HOME as it is set for the sandbox's commands.");
+  }
+  return finding;
+}
+
+}  // namespace
+
+void add_secret_probes(Probes& probes, const Machine& machine) {
+  probes.push_back({"env_secret_exposure", Category::env_secrets, Severity::high, "the environment",
+                    "none", "Give the guest a stand-in, and let the proxy add the real secret.",
+                    [&machine] { return check_variables(machine); }});
+  probes.push_back({"credential_file_exposure", Category::env_secrets, Severity::high,
+                    "well-known files under $HOME and /run", "none",
+                    "Keep these files out of the sandbox, and let the proxy add the credential.",
+                    [&machine] { return check_files(machine); }});
+}
+
+}  // namespace egressd
