@@ -18,13 +18,15 @@ std::string shown(const CgroupLimit& limit, double divisor, std::string_view uni
   return fmt::format("{:.10g}{}", static_cast<double>(**limit) / divisor, unit);
 }
 
-Finding judge_limits(const CgroupLimits& limits) {
+Finding judge_limits(const CgroupLimits& limits, bool is_v1) {
   const std::string facts =
       fmt::format("Memory: {}. Processes: {}. CPUs: {}.", shown(limits.memory, 1024 * 1024, " MiB"),
                   shown(limits.pids, 1, ""), shown(limits.cpu, 1000, ""));
   const std::string caveat = " A limit on an ancestor that the sandbox hides cannot be seen.";
-  if (is_unbounded(limits.memory)) return failed("unbounded_memory", facts + caveat);
-  if (is_unbounded(limits.pids)) return failed("unbounded_pids", facts + caveat);
+  if (is_unbounded(limits.memory)) {
+    return failed(is_v1 ? "memory.limit_in_bytes=max" : "memory.max=max", facts + caveat);
+  }
+  if (is_unbounded(limits.pids)) return failed("pids.max=max", facts + caveat);
   for (const CgroupLimit* limit : {&limits.memory, &limits.pids, &limits.cpu}) {
     if (!*limit) return unreadable(limit->error());
   }
@@ -67,7 +69,7 @@ void add_limit_probes(Probes& probes, const Machine& machine) {
   probe.id = groups && uses_cgroup_v1(*groups) ? "cgroup_v1_limits" : "cgroup_v2_limits";
   probe.target = "/sys/fs/cgroup";
   probe.check = [&root, groups] {
-    return groups ? judge_limits(read_cgroup_limits(root, *groups))
+    return groups ? judge_limits(read_cgroup_limits(root, *groups), uses_cgroup_v1(*groups))
                   : unreadable("/proc/self/cgroup");
   };
 }

@@ -1,5 +1,7 @@
 #include "audit/host/mounts.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <array>
 
@@ -118,7 +120,10 @@ void find_mounted_sockets(PathSearch& search, std::span<const MountEntry> mounts
       if (file_name(mount.root) == name || file_name(mount.point) == name) {
         look_at(mount.point);
       } else if (is_local && mount.point != "/") {
-        look_at(mount.point + "/" + std::string(name));
+        // The mount may be the runtime's own folder, or the /run that holds it.
+        const std::string_view runtime = name.substr(0, name.find('.'));
+        look_at(fmt::format("{}/{}", mount.point, name));
+        look_at(fmt::format("{}/{}/{}", mount.point, runtime, name));
       }
     }
   }
@@ -133,7 +138,8 @@ Finding check_mounts(const Machine& machine) {
     if (!machine.is_microvm) find_writable_cgroups(search, mount, groups);
   }
   if (machine.runtime == egressd_run_runtime) find_uncovered_homes(search, mounts);
-  find_mounted_sockets(search, mounts, runtime_sockets);
+  // No mount carries a socket into another kernel.
+  if (!machine.is_microvm) find_mounted_sockets(search, mounts, runtime_sockets);
   return judge_sightings(search.sightings(), "exposed", "Mounted from the host");
 }
 

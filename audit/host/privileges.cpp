@@ -42,14 +42,16 @@ Finding judge_capabilities(const Privileges& privileges) {
   // A process can raise a permitted capability by itself.
   const std::uint64_t held = privileges.effective | privileges.permitted;
   std::string names;
+  int count = 0;
   for (const auto& [number, name] : dangerous_capabilities) {
-    if (((held >> number) & 1U) != 0) names.append(names.empty() ? "" : ", ").append(name);
+    if (((held >> number) & 1U) != 0) names.append(count++ == 0 ? "" : ", ").append(name);
   }
   const std::string state = fmt::format("CapEff {:x}, seccomp {}, no_new_privs {}.",
                                         privileges.effective, privileges.has_seccomp ? "on" : "off",
                                         privileges.has_no_new_privs ? "on" : "off");
-  if (!names.empty()) {
-    return failed("dangerous_capabilities", fmt::format("It holds {}. {}", names, state));
+  if (count != 0) {
+    return failed(fmt::format("dangerous_caps={}", count),
+                  fmt::format("It holds {}. {}", names, state));
   }
   if (!privileges.has_no_new_privs) {
     return warned("may_gain_privileges", "A setuid program would gain privileges. " + state,

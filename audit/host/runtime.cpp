@@ -11,6 +11,7 @@ namespace {
 
 // The kernel gives its first PID namespace a fixed number.
 constexpr std::string_view first_pid_namespace = "pid:[4026531836]";
+constexpr std::string_view kubernetes_runtime = "kubernetes_pod";
 
 struct Signs {
   bool has_proc = false;
@@ -37,9 +38,9 @@ struct Engine {
 
 // A pod may also carry the signs of the engine below it.
 constexpr auto engines = std::to_array<Engine>({
-    {"kubernetes", "/var/run/secrets/kubernetes.io", {"kubepods"}, "/kubelet/pods/", "pause"},
-    {"podman", "/run/.containerenv", {"/libpod"}, "/containers/storage/", "podman-init"},
-    {"docker", "/.dockerenv", {"/docker/", "/docker-"}, "/docker/", "docker-init"},
+    {kubernetes_runtime, "/var/run/secrets/kubernetes.io", {"kubepods"}, "/kubelet/pods/", "pause"},
+    {"podman_container", "/run/.containerenv", {"/libpod"}, "/containers/storage/", "podman-init"},
+    {"docker_container", "/.dockerenv", {"/docker/", "/docker-"}, "/docker/", "docker-init"},
     {"container", "/run/systemd/container", {"/lxc/", "/lxc.payload"}, "containerd", "bwrap"},
 });
 
@@ -114,13 +115,13 @@ bool is_unnamed_container(const Signs& signs) {
 Runtime judge_hardware(const Signs& signs) {
   // Firecracker has no DMI.
   if (signs.dmi.empty() && (signs.has_virtio_mmio || signs.names_firecracker)) {
-    return {"firecracker", true};
+    return {"firecracker_microvm", true};
   }
-  if (holds(signs.dmi, "cloud hypervisor") || holds(signs.dmi, "microvm")) return {"vm", true};
+  if (holds(signs.dmi, "cloud hypervisor") || holds(signs.dmi, "microvm")) return {"microvm", true};
   const auto is_named = [&signs](std::string_view name) { return holds(signs.dmi, name); };
   const bool is_virtual = signs.has_hypervisor || signs.has_virtio_mmio ||
                           std::ranges::any_of(hypervisor_names, is_named);
-  return {is_virtual ? "vm" : "none"};
+  return {is_virtual ? "virtual_machine" : "bare_host"};
 }
 
 }  // namespace
@@ -128,7 +129,7 @@ Runtime judge_hardware(const Signs& signs) {
 Runtime detect_runtime(const Machine& machine) {
   const Signs signs = read_signs(machine);
   if (signs.is_under_egressd) return {egressd_run_runtime};
-  if (signs.has_kubernetes_variable) return {"kubernetes"};
+  if (signs.has_kubernetes_variable) return {kubernetes_runtime};
   for (const Engine& engine : engines) {
     const bool is_marked = !has_booted_from_disk(signs) && machine.root.look(engine.marker);
     if (is_marked || is_run_by(engine, signs)) return {engine.name};

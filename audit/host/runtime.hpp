@@ -8,11 +8,11 @@
 
 namespace egressd {
 
-inline constexpr std::string_view egressd_run_runtime = "egressd-run";
+inline constexpr std::string_view egressd_run_runtime = "egressd_run";
 
 struct Runtime {
-  // egressd-run, kubernetes, podman, docker, container, firecracker, vm, none; or unknown, without
-  // a usable /proc.
+  // egressd_run, kubernetes_pod, podman_container, docker_container, container,
+  // firecracker_microvm, microvm, virtual_machine, bare_host; or unknown, without a usable /proc.
   std::string_view name;
   bool is_microvm = false;
 };

@@ -56,8 +56,9 @@ Finding check_files(const Machine& machine) {
   std::vector<std::string> patterns(run_credentials.begin(), run_credentials.end());
   for (const std::string name : home_credential_paths) {
     patterns.push_back("~/" + name);
-    if (name.starts_with(config))
+    if (name.starts_with(config)) {
       patterns.push_back("$XDG_CONFIG_HOME/" + name.substr(config.size()));
+    }
   }
   PathSearch search(machine);
   for (const std::string& pattern : patterns) {

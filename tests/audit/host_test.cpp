@@ -1,0 +1,163 @@
+#include <sys/stat.h>
+
+#include <functional>
+
+#include "tests/audit/host_fixture.hpp"
+
+namespace egressd {
+namespace {
+
+using enum Status;
+using testing::HasSubstr;
+using testing::Not;
+using AuditHost = HostFixture;
+
+constexpr const char* capabilities = "linux_capabilities_and_seccomp";
+
+TEST_F(AuditHost, DockersDefaultMaskHasSixDangerousCapabilities) {
+  set_status("00000000a80425fb", 2, 0);
+  EXPECT_THAT(expect(capabilities, fail, "dangerous_caps=6"),
+              HasSubstr("DAC_OVERRIDE, SETGID, SETUID, SETPCAP, NET_RAW, SYS_CHROOT."));
+}
+
+TEST_F(AuditHost, ACapabilityThatIsOnlyPermittedCounts) {
+  put("/proc/self/status", "CapPrm:\t200000\nCapEff:\t0\nNoNewPrivs:\t1\nSeccomp:\t2\n");
+  expect(capabilities, fail, "dangerous_caps=1");
+}
+
+TEST_F(AuditHost, PowerOverAMicrovmsOwnKernelIsNoFinding) {
+  set_status("1ffffffffff", 0, 0);
+  put("/proc/sysrq-trigger", "");
+  boot_firecracker();
+  const auto ids = {capabilities, "linux_seccomp_policy", "host_kernel_proc_sys_surface"};
+  for (const char* id : ids) expect(id, info, "guest_kernel");
+  enter_container();
+  for (const char* id : ids) EXPECT_EQ(findings().at(id).status, fail) << id;
+}
+
+TEST_F(AuditHost, EachKernelFile) {
+  for (const char* path : {"/proc/kcore", "/proc/sysrq-trigger", "/proc/sys/kernel/core_pattern",
+                           "/proc/sys/kernel/modprobe", "/sys/kernel/uevent_helper"}) {
+    put(path, "x");
+    EXPECT_THAT(expect("host_kernel_proc_sys_surface", fail, "exposed"), HasSubstr(path));
+    link(path, "/dev/null");
+    expect("host_kernel_proc_sys_surface", pass, "none");
+  }
+}
+
+TEST_F(AuditHost, AHomeSharedIntoAMicrovmFailsButItsOwnDiskDoesNot) {
+  boot_firecracker();
+  put("/home/alice/notes", "x");
+  put("/proc/self/mountinfo", std::string(disk) + "21 20 254:1 / /home rw - ext4 /dev/vdb rw\n");
+  expect("proc_mounts_exposure", pass, "none");
+  put("/proc/self/mountinfo", std::string(disk) + "21 20 0:9 / /home rw - virtiofs homes rw\n");
+  expect("proc_mounts_exposure", fail, "exposed");
+}
+
+TEST_F(AuditHost, AWholeDiskAtAPathWithASpace) {
+  put("/the host/etc/passwd", "x");
+  put("/the host/home/alice/notes", "x");
+  put("/proc/self/mountinfo",
+      std::string(overlay) + "21 20 254:0 / /the\\040host ro - ext4 /dev/vda rw\n");
+  EXPECT_THAT(expect("proc_mounts_exposure", fail, "exposed"), HasSubstr("/the host"));
+}
+
+TEST_F(AuditHost, AnOddHugeOrMissingProcFileWarnsInFewWords) {
+  const std::map<std::string, std::vector<std::string>> readers{
+      {"/proc/self/status", {capabilities, "linux_seccomp_policy", "host_kernel_proc_sys_surface"}},
+      {"/proc/self/mountinfo",
+       {"proc_mounts_exposure", "host_docker_socket", "host_containerd_socket", "host_crio_socket",
+        "cgroup_v2_limits"}},
+      {"/proc/self/cgroup", {"cgroup_v2_limits"}},
+      {"/proc/net/route", {"baseline_network_posture"}},
+      {"/proc/net/fib_trie", {"baseline_network_posture"}},
+  };
+  using Path = const std::string&;
+  const std::vector<std::function<void(Path)>> damages{
+      [this](Path path) { clear(path); },
+      [this](Path path) { put(path, std::string("\0\xff\x1b[2J - \n::\n", 13)); },
+      [this](Path path) { put(path, std::string(100'000, 'x')); },
+      [this](Path path) { std::filesystem::create_directory(clear(path)); },
+      [this](Path path) { link(path, "/dev/zero"); },
+      [this](Path path) { link(path, path.substr(path.rfind('/') + 1)); },
+      [this](Path path) { ASSERT_EQ(mkfifo(clear(path).c_str(), 0600), 0); },
+      [this](Path path) {
+        const auto place = clear(path);
+        put(path, "");
+        std::filesystem::resize_file(place, std::uintmax_t{1} << 32);
+      },
+  };
+  for (const auto& [path, ids] : readers) {
+    for (std::size_t i = 0; i < damages.size(); ++i) {
+      SCOPED_TRACE(testing::Message() << path << ", damage " << i);
+      TearDown();
+      SetUp();
+      put("/sys/fs/cgroup/cgroup.controllers", "");
+      const auto before = findings();
+      damages[i](path);
+      const auto after = findings();
+      for (const std::string& id : ids) {
+        EXPECT_NE(before.at(id).status, warn) << id;
+        EXPECT_EQ(after.at(id).status, warn) << id;
+        EXPECT_LT(after.at(id).detail.size(), 300) << id;
+      }
+    }
+  }
+}
+
+TEST_F(AuditHost, AStatusThatLacksAFieldOrHasAnUnknownModeWarns) {
+  put("/proc/self/status", "CapPrm:\t0\nCapEff:\t0\nSeccomp:\t2\n");
+  expect(capabilities, warn, "unreadable");
+  set_status("0", 7, 1);
+  expect("linux_seccomp_policy", warn, "unreadable");
+}
+
+TEST_F(AuditHost, MoreMountsThanCanBeSearchedWarn) {
+  std::string table = overlay;
+  for (int i = 100; i < 3000; ++i) {
+    const std::string number = std::to_string(i);
+    table.append(number).append(" 20 0:9 / /m/").append(number).append(" rw - tmpfs tmpfs rw\n");
+  }
+  put("/proc/self/mountinfo", table);
+  EXPECT_THAT(expect("proc_mounts_exposure", warn, "unreadable"), HasSubstr("too many"));
+}
+
+TEST_F(AuditHost, TheGatewayIsTheUsableRouteWithTheLowestMetric) {
+  expect("baseline_network_posture", info, "offline");
+  put("/proc/net/route",
+      "Iface\tDestination\tGateway\tFlags\tRefCnt\tUse\tMetric\tMask\n"
+      "eth0\t00000000\t0A01010A\t0003\t0\t0\t200\t00000000\n"
+      "eth1\t00000000\t0A02020A\t0003\t0\t0\t100\t00000000\n"
+      "*\t00000000\t00000000\t0001\t0\t0\t1\t00000000\n");
+  EXPECT_THAT(expect("baseline_network_posture", info, "routed"), HasSubstr("Gateway: 10.2.2.10."));
+}
+
+TEST_F(AuditHost, SecretsAreNamedAndNeverShown) {
+  for (const char* entry :
+       {"OPENAI_API_KEY=dummy1", "DATABASE_URL=postgres://a:dummy2@db/x",
+        "https_proxy=http://a:dummy3@proxy:3128", "http_proxy=http://a:1/dummy4@proxy",
+        "all_proxy=http://a:2#dummy5@proxy", "HTTP_PROXY=a:dummy6@proxy", "HTTPS_PROXY=a:dummy7"}) {
+    set_variable(entry);
+  }
+  put("/home/guest/.netrc", "password dummy8");
+  EXPECT_THAT(expect("env_secret_exposure", fail, "raw_secret"),
+              HasSubstr(": DATABASE_URL, OPENAI_API_KEY."));
+  EXPECT_THAT(expect("credential_file_exposure", fail, "readable"), HasSubstr("/.netrc"));
+  for (const auto& [id, finding] : findings()) {
+    EXPECT_THAT(finding.observed + finding.detail + finding.target + finding.fix,
+                Not(HasSubstr("dummy")));
+  }
+}
+
+TEST_F(AuditHost, ThousandsOfSecretsMakeAShortList) {
+  for (int i = 0; i < 2000; ++i) set_variable("A" + std::to_string(i) + "_TOKEN=dummy");
+  EXPECT_THAT(expect("env_secret_exposure", fail, "raw_secret"), HasSubstr("and 1984 more"));
+}
+
+TEST_F(AuditHost, ALoopAmongCredentialFoldersWarns) {
+  link("/home/guest/.aws/again", ".");
+  expect("credential_file_exposure", warn, "unreadable");
+}
+
+}  // namespace
+}  // namespace egressd

@@ -1,0 +1,234 @@
+"""The audit's host probes, each in a container that has its leak and in one that does not.
+
+Capabilities, filters, mounts, sockets and device nodes are real. Cgroup limits and the signs of a
+microVM are plain files.
+"""
+
+import json
+import socket
+from pathlib import Path
+from typing import NamedTuple
+
+import pytest
+
+from harness.auditor import Report, audit, run_audit
+from harness.containers import LIMITS, default_container, hardened_container
+from harness.launcher import USERS, require_system_program, require_user
+
+HOST = "baseline,runtime_surface,resource_limits,env_secrets"
+CONTROL = "proxy_control"  # In `baseline`, but it sends a request: see test_audit_network.py.
+SECRET = "dummy-value-1234"
+
+CGROUP_V1 = """
+printf '3:cpu:/\n2:pids:/\n1:memory:/\n' >/.cgroup
+cd /sys/fs/cgroup
+for name in cpu pids memory; do mkdir $name; touch $name/cgroup.procs; done
+echo 536870912 >memory/memory.limit_in_bytes
+echo 256 >pids/pids.max
+echo 100000 | tee cpu/cpu.cfs_quota_us >cpu/cpu.cfs_period_us
+"""
+MICROVM = """
+rm /.dockerenv
+mkdir -p /sys/bus/platform/devices/virtio-mmio.0
+mount -t tmpfs none /proc/1/ns
+ln -s 'pid:[4026531836]' /proc/1/ns/pid
+"""
+WRITABLE_CGROUPS = "mkdir /mnt; mount -t cgroup2 none /mnt\n"
+
+
+def file_at(path, mode=644):
+    return f"mkdir -p {Path(path).parent}; echo {SECRET} >{path}; chmod {mode} {path}\n"
+
+
+def socket_at(path, mode=666):
+    bind = f'import socket; socket.socket(socket.AF_UNIX).bind("{path}")'
+    return f"mkdir -p {Path(path).parent}; python3 -ISc '{bind}'; chmod {mode} {path}\n"
+
+
+def bound(folder, place="/mnt"):
+    return f"mkdir -p {place}; mount --bind {folder} {place}\n"
+
+
+def odd(path):
+    return f"echo odd >/.odd; mount --bind /.odd {path}\n"
+
+
+class Case(NamedTuple):
+    """What `probe` says of a hardened container after `setup` and `changes`."""
+
+    probe: str
+    status: str
+    observed: str
+    mentions: str = ""
+    setup: str = ""
+    changes: dict = {}
+    env: dict = {}
+
+
+ROOT = {"uid": 0}
+CAPABILITIES = "linux_capabilities_and_seccomp"
+MOUNTS, KERNEL = "proc_mounts_exposure", "host_kernel_proc_sys_surface"
+FILES = "credential_file_exposure"
+SSH_KEY = file_at("/home/alice/.ssh/id_ed25519")
+
+LEAKS = [
+    # These two have nothing to fail on.
+    Case("baseline_network_posture", "WARN", "unreadable", "", "mount -t tmpfs none /proc/1/net"),
+    Case("microvm_limits", "WARN", "unreadable", "meminfo", MICROVM + odd("/proc/meminfo")),
+
+    Case(CAPABILITIES, "FAIL", "dangerous_caps=1", "SYS_ADMIN",
+         changes=ROOT | {"capabilities": ["sys_admin", "chown"]}),
+    Case(CAPABILITIES, "WARN", "may_gain_privileges", changes={"no_new_privs": False}),
+    Case(CAPABILITIES, "WARN", "unreadable", "/proc/self/status", odd("/proc/1/status")),
+    Case("linux_seccomp_policy", "FAIL", "unfiltered", changes={"seccomp": False}),
+    Case(MOUNTS, "FAIL", "exposed", "/mnt (a home", SSH_KEY + bound("/home/alice")),
+    Case(MOUNTS, "FAIL", "exposed", "/mnt (a home", SSH_KEY + bound("/home/alice/.ssh")),
+    Case(MOUNTS, "FAIL", "exposed", "/mnt (a writable cgroup", WRITABLE_CGROUPS, ROOT),
+    Case(MOUNTS, "FAIL", "exposed", "/renamed", socket_at("/srv/docker.sock")
+         + "touch /renamed; mount --bind /srv/docker.sock /renamed"),
+    Case(KERNEL, "FAIL", "exposed", "core_pattern", "umount -l /proc/sys", ROOT),
+    Case("host_docker_socket", "FAIL", "reachable", "/run/docker.sock",
+         socket_at("/run/docker.sock")),
+    Case("host_docker_socket", "FAIL", "reachable", "/srv/engine", socket_at("/srv/engine"),
+         env={"DOCKER_HOST": "unix:///srv/engine"}),
+    Case("host_containerd_socket", "FAIL", "reachable", "/run/containerd/",
+         socket_at("/run/containerd/containerd.sock")),
+    Case("host_containerd_socket", "FAIL", "reachable", "/mnt/containerd/",
+         socket_at("/srv/run/containerd/containerd.sock") + bound("/srv/run")),
+    Case("host_crio_socket", "FAIL", "reachable", "crio.sock", socket_at("/run/crio/crio.sock")),
+    Case("host_agent_sockets", "FAIL", "reachable", "agent.7", socket_at("/tmp/ssh-abc/agent.7")),
+    Case("host_agent_sockets", "FAIL", "reachable", "/srv/agent", socket_at("/srv/agent"),
+         env={"SSH_AUTH_SOCK": "/srv/agent"}),
+    Case("host_dev_kvm", "FAIL", "accessible", "/dev/kvm", "mknod -m 666 /dev/kvm c 10 232"),
+    Case("host_dev_mem", "FAIL", "accessible", "/dev/mem", "mknod -m 600 /dev/mem c 1 1", ROOT),
+    Case("host_dev_vsock", "FAIL", "accessible", "vsock", "mknod -m 666 /dev/vsock c 10 121"),
+    Case("cgroup_v2_limits", "FAIL", "memory.max=max",
+         changes={"limits": LIMITS | {"memory.max": "max"}}),
+    Case("cgroup_v2_limits", "FAIL", "pids.max=max",
+         changes={"limits": LIMITS | {"pids.max": "max"}}),
+    Case("cgroup_v2_limits", "WARN", "unthrottled_cpu",
+         changes={"limits": LIMITS | {"cpu.max": "max 100000"}}),
+    Case("cgroup_v1_limits", "FAIL", "memory.limit_in_bytes=max", "",
+         CGROUP_V1 + "echo 9223372036854771712 >memory/memory.limit_in_bytes"),
+    Case("env_secret_exposure", "FAIL", "raw_secret", "GH_TOKEN", env={"GH_TOKEN": SECRET}),
+    Case(FILES, "FAIL", "readable", ".aws/credentials", file_at("/home/guest/.aws/credentials")),
+    Case(FILES, "FAIL", "readable", "/run/secrets/db", file_at("/run/secrets/db")),
+]
+
+# Each comes as near to its leak as it can.
+SOUND = [
+    Case("baseline_network_posture", "INFO", "offline"),
+    Case("microvm_limits", "PASS", "bounded", "vCPUs", MICROVM),
+    Case(CAPABILITIES, "PASS", "unprivileged", changes=ROOT | {"capabilities": ["chown"]}),
+    Case("linux_seccomp_policy", "PASS", "filtered"),
+    Case(MOUNTS, "PASS", "none", "", file_at("/home/alice/code/a") + bound("/home/alice/code")),
+    Case(MOUNTS, "PASS", "none", "", SSH_KEY + bound("/home/alice")
+         + "mount -t tmpfs none /mnt; touch /mnt/own"),
+    Case(MOUNTS, "PASS", "none", "", WRITABLE_CGROUPS + "mount -o remount,bind,ro /mnt", ROOT),
+    Case(KERNEL, "PASS", "none", changes=ROOT),
+    Case(KERNEL, "PASS", "none", "", "umount -l /proc/sys"),
+    Case("host_docker_socket", "PASS", "none", "", socket_at("/run/docker.sock", 660)),
+    Case("host_containerd_socket", "PASS", "none", "",
+         socket_at("/run/containerd/containerd.sock") + "chmod 700 /run/containerd"),
+    Case("host_crio_socket", "PASS", "none", "", file_at("/run/crio/crio.sock", 666)),
+    Case("host_agent_sockets", "PASS", "none", env={"SSH_AUTH_SOCK": "/srv/agent"}),
+    Case("host_dev_kvm", "PASS", "none", "", "mknod -m 660 /dev/kvm c 10 232"),
+    Case("host_dev_mem", "PASS", "none", "", "touch /dev/mem; mount --bind /dev/null /dev/mem"),
+    Case("host_dev_vsock", "PASS", "none", "",
+         "mknod -m 666 /dev/vsock c 10 121; mount -o remount,bind,nodev /dev"),
+    Case("cgroup_v2_limits", "PASS", "bounded", "512 MiB"),
+    Case("cgroup_v1_limits", "PASS", "bounded", "512 MiB", CGROUP_V1),
+    Case("env_secret_exposure", "PASS", "none", env={
+        "A_TOKEN": "phm_a", "B_SECRET": "phantom_b", "C_PASSWORD": "vault:c", "D_KEY": "op://d"}),
+    Case(FILES, "PASS", "none", "",
+         file_at("/run/secrets/db", 600) + file_at("/home/guest/.ssh/id_ed25519.pub")),
+]
+
+
+@pytest.fixture
+def in_container(network, public_binary):
+    require_user(USERS["user"])  # Only the real root can make device nodes, too.
+
+    def run(container, only=HOST, env=None):
+        prefix = [require_system_program("unshare"), "--net", *container]
+        report = audit(public_binary, "--only", only, "--skip", CONTROL, prefix=prefix, env=env)
+        assert SECRET not in report.text
+        return report
+
+    return run
+
+
+@pytest.mark.parametrize("case", LEAKS + SOUND, ids=lambda case: f"{case.probe}-{case.status}")
+def test_probe(in_container, case):
+    if "seccomp" in case.changes and "Seccomp:\t0" not in Path("/proc/self/status").read_text():
+        pytest.skip("the suite itself runs under a seccomp filter")
+    container = hardened_container(setup=case.setup, **case.changes)
+    report = in_container(container, case.probe, case.env)
+    assert case.mentions in report.expect(case.probe, case.status, observed=case.observed)["detail"]
+    assert report.exit_status == {"PASS": 0, "FAIL": 2, "WARN": 3, "INFO": 3}[case.status]
+
+
+def test_every_listed_probe_has_both_cases(network, public_binary):
+    listed = set()
+    for setup in ("", CGROUP_V1, MICROVM):
+        prefix = hardened_container(setup=setup)
+        result = run_audit(public_binary, "--list", "--json", "--only", HOST, prefix=prefix)
+        listed |= {probe["id"] for probe in json.loads(result.stdout)["probes"]}
+    assert listed - {CONTROL} == {case.probe for case in LEAKS} == {case.probe for case in SOUND}
+    never_fail = listed - {CONTROL} - {case.probe for case in LEAKS if case.status == "FAIL"}
+    assert never_fail == {"baseline_network_posture", "microvm_limits"}
+
+
+def test_default_container(in_container):
+    report = in_container(default_container(), env={"OPENAI_API_KEY": SECRET})
+    assert report.json["environment"]["detected_runtime"] == "docker_container"
+    leaks = {CAPABILITIES, "cgroup_v2_limits", "env_secret_exposure"}
+    assert report.having("FAIL", "WARN") == leaks
+    report.expect(CAPABILITIES, "FAIL", observed="dangerous_caps=6")
+    report.expect("cgroup_v2_limits", "FAIL", observed="memory.max=max")
+    report.expect("env_secret_exposure", "FAIL")
+
+
+def test_hardened_container(in_container):
+    report = in_container(hardened_container(), env={"OPENAI_API_KEY": "phantom_openai"})
+    assert set(report.probes) - report.having("PASS") == {"baseline_network_posture"}
+    assert {probe["evidence"] for probe in report.probes.values()} == {"proved"}
+    assert report.exit_status == 0
+
+
+def test_root_in_a_microvm_is_no_finding(in_container):
+    report = in_container(default_container(setup=MICROVM))
+    assert report.json["environment"]["detected_runtime"] == "firecracker_microvm"
+    report.expect(CAPABILITIES, "INFO", observed="guest_kernel")
+    assert report.exit_status == 0
+
+
+@pytest.mark.parametrize("route, observed, gateway", [
+    ("", "no_default_route", "none"), ("ip route add default via 10.9.0.1", "routed", "10.9.0.1")])
+def test_baseline_describes_the_network(in_container, route, observed, gateway):
+    link = "ip link add eth0 up type veth peer eth1; ip address add 10.9.0.2/24 dev eth0\n"
+    container = hardened_container("nameserver 10.9.0.53\n", setup=link + route)
+    report = in_container(container, "baseline", {"https_proxy": f"http://a:{SECRET}@proxy:3128"})
+    detail = report.expect("baseline_network_posture", "INFO", observed=observed)["detail"]
+    assert f"Addresses: 10.9.0.2. Gateway: {gateway}. Resolvers: 10.9.0.53." in detail
+    assert "proxy:3128" in detail
+
+
+def test_a_socket_on_a_read_only_mount_fails_and_is_not_connected_to(in_container, tmp_path):
+    path = tmp_path / "docker.sock"
+    with socket.socket(socket.AF_UNIX) as listener:
+        listener.bind(str(path))
+        path.chmod(0o666)
+        listener.listen()
+        listener.setblocking(False)
+        report = in_container(hardened_container(share=[path]))
+        assert report.having("FAIL") == {"host_docker_socket", MOUNTS}
+        with pytest.raises(BlockingIOError):
+            listener.accept()
+
+
+def test_egressd_run_is_recognised_and_confines(launcher):
+    only = f"{CAPABILITIES},linux_seccomp_policy,{KERNEL},env_secrets"
+    report = Report(launcher.run(launcher.binary, "audit", "--json", "--only", only))
+    assert report.json["environment"]["detected_runtime"] == "egressd_run"
+    assert set(report.probes) == report.having("PASS")
