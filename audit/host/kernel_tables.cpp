@@ -17,8 +17,9 @@ namespace {
 template <typename Number>
 std::optional<Number> parse_digits(std::string_view text, int base) {
   Number number = 0;
-  const char* const end = text.data() + text.size();
-  const auto result = std::from_chars(text.data(), end, number, base);
+  const char* const begin = text.data();
+  const char* const end = begin + text.size();
+  const auto result = std::from_chars(begin, end, number, base);
   return result.ec == std::errc() && result.ptr == end ? std::optional(number) : std::nullopt;
 }
 
