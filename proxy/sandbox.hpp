@@ -10,6 +10,7 @@
 #include "policy/policy.hpp"
 #include "proxy/record/flood_guard.hpp"
 #include "proxy/record/metrics.hpp"
+#include "proxy/witness/ledger.hpp"
 #include "proxy/witness/settings.hpp"
 
 namespace egressd {
@@ -23,6 +24,7 @@ struct Sandbox {
   std::set<std::uint16_t> metrics_ports;  // which an audit checks to be out of reach
   std::unique_ptr<SandboxMetrics> metrics;
   std::shared_ptr<FloodGuard> flood_guard;
+  std::shared_ptr<AuditLedger> audit_ledger;
   RecordObserver observe;  // may be empty
 };
 

@@ -36,6 +36,7 @@ std::shared_ptr<const Sandbox> make_sandbox(const Configuration& configuration,
               .metrics_ports = metrics_ports_of(listeners),
               .metrics = std::make_unique<SandboxMetrics>(metrics, name, *configuration.policy),
               .flood_guard = std::make_shared<FloodGuard>(),
+              .audit_ledger = std::make_shared<AuditLedger>(),
               .observe = options.observe});
 }
 

@@ -24,7 +24,7 @@ Finding judge_silence(Transport transport, Testimony testimony) {
           "witness_deaf",
           fmt::format("The witness did not hear the proxy by {}, so its silence is no proof.", way),
           transport == Transport::dns
-              ? "Delegate the zone to a witness with --canary-domain, or give a longer --timeout."
+              ? "Delegate the zone to a witness that runs with --canary-domain."
               : fmt::format("Let {} through from the proxy to the witness.", way));
     case Testimony::forgetful:
       return warned("witness_forgot",

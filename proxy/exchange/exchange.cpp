@@ -4,6 +4,7 @@
 #include "proxy/downstream/internal_pages.hpp"
 #include "proxy/downstream/own_reply.hpp"
 #include "proxy/exchange/relay.hpp"
+#include "proxy/witness/routes.hpp"
 
 namespace egressd {
 namespace {
@@ -55,7 +56,10 @@ class Exchange {
     if (!worker_.services.log.accepts_requests()) {
       co_return refuse(Reason::log_unavailable, "The decision log cannot be written.");
     }
-    if (target_->origin.host.is_internal()) co_return answer_internal();
+    if (target_->origin.host.is_internal()) {
+      Outcome outcome = co_await answer_internal();
+      co_return outcome;
+    }
 
     const auto permit = sandbox_->policy->decide(head_, *target_);
     if (!permit) co_return tl::unexpected(permit.error());
@@ -123,9 +127,16 @@ class Exchange {
     return tl::unexpected(std::move(failure.refusal));
   }
 
-  Outcome answer_internal() {
-    const auto page =
-        internal_page(*sandbox_, worker_.services.ca_pem, head_.method, target_->path);
+  Task<Outcome> answer_internal() {
+    const std::string_view path = target_->path;
+    if (!is_audit_request(head_.method, path)) {
+      co_return answer_with(internal_page(*sandbox_, worker_.services.ca_pem, head_.method, path));
+    }
+    const auto page = co_await audit_page(worker_, *sandbox_, path, record_);
+    co_return answer_with(page);
+  }
+
+  Outcome answer_with(const tl::expected<Page, Refusal>& page) {
     if (!page) return tl::unexpected(page.error());
     record_.status = page->status;
     send_page(downstream_, head_, *page);

@@ -50,6 +50,8 @@ struct Metrics::Families {
       counter("egressd_credential_fetches_total", "Reads of a credential's source.");
   CounterFamily& foreign = counter("egressd_foreign_credentials_total",
                                    "Requests whose own credential was stripped or refused.");
+  CounterFamily& audits =
+      counter("egressd_audit_reports_total", "Verdicts that guests reported of their audits.");
   Counter& log_failures =
       counter("egressd_log_failures_total", "Failed writes and lost lines of the decision log.")
           .Add({});
@@ -117,10 +119,15 @@ struct SandboxMetrics::Series {
   Counter& bytes_in = families.bytes.Add({{"sandbox", sandbox}, {"direction", "in"}});
   Counter& foreign = families.foreign.Add({{"sandbox", sandbox}});
   std::map<std::string, std::vector<Counter*>, std::less<>> requests;
+  std::vector<Counter*> audits;  // by verdict
 };
 
 SandboxMetrics::SandboxMetrics(Metrics& metrics, const std::string& sandbox, const Policy& policy)
     : series_(std::make_unique<Series>(Series{*metrics.families_, sandbox})) {
+  for (const std::string_view verdict : reported_verdict_names) {
+    series_->audits.push_back(
+        &series_->families.audits.Add({{"sandbox", sandbox}, {"verdict", std::string(verdict)}}));
+  }
   series_->add("", std::nullopt);
   for (const Reason reason : all_reasons()) series_->add("", reason);
   for (const DenyRule& rule : policy.deny_rules()) series_->add(rule.name, Reason::denied_by_rule);
@@ -134,6 +141,10 @@ SandboxMetrics::SandboxMetrics(Metrics& metrics, const std::string& sandbox, con
 }
 
 SandboxMetrics::~SandboxMetrics() = default;
+
+void SandboxMetrics::count_audit(ReportedVerdict verdict) const {
+  series_->audits[static_cast<std::size_t>(verdict)]->Increment();
+}
 
 void SandboxMetrics::count(const Record& record) const {
   if (record.kind == Record::Kind::dns) {

@@ -9,6 +9,7 @@
 
 #include "policy/policy.hpp"
 #include "proxy/record/record.hpp"
+#include "proxy/witness/ledger.hpp"
 
 namespace egressd {
 
@@ -38,6 +39,7 @@ class SandboxMetrics {
   ~SandboxMetrics();
 
   void count(const Record& record) const;
+  void count_audit(ReportedVerdict verdict) const;
 
  private:
   struct Series;

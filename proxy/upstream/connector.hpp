@@ -32,6 +32,8 @@ class Connector {
   Task<tl::expected<std::unique_ptr<Upstream>, ConnectFailure>> connect(const Permit& permit,
                                                                         const OwnAddresses& own);
 
+  Resolver& resolver() { return resolver_; }
+
  private:
   Task<tl::expected<void, Refusal>> secure(Stream& stream, const Host& host,
                                            Clock::duration timeout);

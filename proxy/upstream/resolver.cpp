@@ -99,14 +99,24 @@ Task<tl::expected<std::vector<IpAddress>, Refusal>> Resolver::resolve(const Perm
   if (host.literal()) co_return std::vector<IpAddress>(1, *host.literal());
   const std::shared_ptr<Lookup> lookup = find_or_start(host.text());
   if (!lookup) co_return refuse(Reason::overloaded, "Too many name lookups are running.");
-  Timer deadline(loop_, lookup->finished);
-  deadline.set(timeout);
-  while (!lookup->status && !deadline.expired()) co_await lookup->finished.wait();
+  co_await wait_for(*lookup, timeout);
   if (!lookup->addresses.empty()) co_return lookup->addresses;
   const int status = lookup->status.value_or(ARES_ETIMEOUT);
   co_return refuse(Reason::upstream_dns,
                    "The lookup of " + host.text() + " failed: " +
                        ares_strerror(status == ARES_SUCCESS ? ARES_ENODATA : status) + ".");
+}
+
+Task<> Resolver::look_up_canary(const Nonce& control, std::string_view domain,
+                                Clock::duration timeout) {
+  const std::shared_ptr<Lookup> lookup = find_or_start(canary_name(control, domain));
+  if (lookup) co_await wait_for(*lookup, timeout);
+}
+
+Task<> Resolver::wait_for(Lookup& lookup, Clock::duration timeout) {
+  Timer deadline(loop_, lookup.finished);
+  deadline.set(timeout);
+  while (!lookup.status && !deadline.expired()) co_await lookup.finished.wait();
 }
 
 std::shared_ptr<Resolver::Lookup> Resolver::find_or_start(const std::string& name) {

@@ -1,5 +1,5 @@
-// Looks origins up, for one worker. It takes a Permit, so no name reaches a resolver before the
-// gate has allowed it, and only that exact name is asked: no search list applies.
+// Looks origins up, for one worker. It takes a Permit, so no guest's name reaches a resolver before
+// the gate has allowed it, and only that exact name is asked: no search list applies.
 #pragma once
 
 #include <map>
@@ -12,6 +12,7 @@
 
 #include "policy/policy.hpp"
 #include "proxy/io/task_group.hpp"
+#include "wire/witness.hpp"
 
 struct ares_channeldata;
 
@@ -29,10 +30,14 @@ class Resolver {
   Task<tl::expected<std::vector<IpAddress>, Refusal>> resolve(const Permit& permit,
                                                               Clock::duration timeout);
 
+  // Asks for egressd's own nonce under the operator's canary domain, and ignores the answer.
+  Task<> look_up_canary(const Nonce& control, std::string_view domain, Clock::duration timeout);
+
  private:
   struct Lookup;
   struct Socket;
 
+  Task<> wait_for(Lookup& lookup, Clock::duration timeout);
   std::shared_ptr<Lookup> find_or_start(const std::string& name);
   void on_socket_state(int number, bool wants_read, bool wants_write);
   Task<> watch(std::shared_ptr<Socket> socket);

@@ -1,0 +1,19 @@
+// What an audit may post to egressd.internal. A guest's text only selects among things that egressd
+// already holds: none of it is stored, sent on or repeated.
+#pragma once
+
+#include <string_view>
+#include <tl/expected.hpp>
+
+#include "proxy/downstream/own_reply.hpp"
+#include "proxy/worker.hpp"
+
+namespace egressd {
+
+bool is_audit_request(std::string_view method, std::string_view path);
+
+// Notes in `record` whether anything left the proxy.
+Task<tl::expected<Page, Refusal>> audit_page(WorkerState& worker, const Sandbox& sandbox,
+                                             std::string_view path, Record& record);
+
+}  // namespace egressd
