@@ -6,6 +6,7 @@
 #include <poll.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <csignal>
 #include <cstdio>
@@ -141,10 +142,17 @@ int audit_machine(std::string_view command, AuditContext& context, Probes all, R
   AuditReport report = report_on(run, options, context.machine());
   report.left_out = available - probes->size();
   const int status = publish(report, options.format, wants_colour(context.machine()));
-  if (!context.has_found_egressd()) return leave(status, run.is_abandoned);
+  // A leak in the network is worth looking for egressd, which no selected probe may have done.
+  const bool has_leak = std::ranges::any_of(report.results, [](const ProbeResult& result) {
+    return result.status == Status::fail && is_network(result.category);
+  });
+  if (!has_leak && !context.has_found_egressd()) return leave(status, run.is_abandoned);
   const std::string_view verdict = name_of(summarize(report.results).verdict());
-  const Run posted =
-      run_step("egressd.internal", [&context, verdict] { post_verdict(context, verdict); }, limits);
+  const auto post = [&context, verdict] {
+    context.discover();
+    post_verdict(context, verdict);
+  };
+  const Run posted = run_step("egressd.internal", post, limits);
   return leave(status, run.is_abandoned || posted.is_abandoned);
 }
 

@@ -42,15 +42,20 @@ Discovery interpret(ProxyRoute route, const Networked<HttpReply>& reply) {
         .route = route};
   };
   if (!reply) return unusable(reply.error().text());
-  if (reply->status == 407 || !reply->field("egressd-reason").empty())
+  if (reply->status == 407 || !reply->field("egressd-reason").empty() ||
+      (!route.url && reply->status >= 500)) {
     return unusable(reply->shown());
+  }
   if (reply->status != 200 || !reply->field("content-type").starts_with("application/json")) {
     return {.state = route.url ? State::other_proxy : State::none, .route = std::move(route)};
   }
   if (!reply->is_complete) return unusable("its policy did not arrive whole");
   auto policy = LivePolicy::parse(reply->body);
   if (!policy) return unusable(policy.error());
-  return {.state = State::egressd, .route = std::move(route), .policy = std::move(*policy)};
+  return {.state = State::egressd,
+          .route = std::move(route),
+          .policy = std::move(*policy),
+          .page = reply->body};
 }
 
 }  // namespace
@@ -81,24 +86,29 @@ std::string ProxyRoute::connect_request(std::string_view authority) const {
 tl::expected<ProxyRoute, std::string> AuditContext::route_to(const std::string& proxy_url,
                                                              Deadline deadline) const {
   std::optional<Url> url = Url::parse(proxy_url);
-  if (!url || url->target != "/")
+  // An '@' that was not read as the end of a login may mean that a password passed for the host.
+  if (!url || url->target != "/" ||
+      (url->login.empty() && proxy_url.find('@') != std::string::npos))
     return tl::unexpected<std::string>("A proxy variable does not hold a proxy's URL.");
   if (url->scheme != "http") {
     return tl::unexpected(
         fmt::format("Only an http:// proxy can be probed, and {} is not one.", url->shown()));
   }
-  std::vector<IpAddress> addresses = look_up(machine_, url->host, deadline);
-  if (addresses.empty())
+  auto addresses = look_up(machine_, url->host, deadline);
+  if (!addresses || addresses->empty())
     return tl::unexpected(fmt::format("The proxy's name {} does not resolve.", url->host));
-  return ProxyRoute{std::move(addresses), std::move(url)};
+  return ProxyRoute{std::move(*addresses), std::move(url)};
 }
 
 Discovery AuditContext::find_proxy() const {
   const Deadline end = deadline();
   ProxyRoute route;
   if (machine_.proxy_urls.empty()) {
-    route.addresses = look_up(machine_, internal_name, end);
-    if (route.addresses.empty()) return {.state = State::none};
+    auto addresses = look_up(machine_, internal_name, end);
+    if (!addresses)
+      return {.problem = "Looking for egressd failed: " + addresses.error().text() + "."};
+    if (addresses->empty()) return {.state = State::none};
+    route.addresses = std::move(*addresses);
   } else {
     auto named = route_to(machine_.proxy_urls.front(), end);
     if (!named) return {.problem = named.error()};
@@ -119,6 +129,11 @@ const Discovery& AuditContext::discover() {
 Networked<HttpReply> AuditContext::ask_egressd(std::string_view method, std::string_view target,
                                                Deadline deadline) {
   return ask_internal(discover().route, method, target, deadline);
+}
+
+bool AuditContext::leads_to_egressd(const ProxyRoute& route, Deadline deadline) {
+  const auto reply = ask_internal(route, "GET", "/policy", deadline);
+  return reply && reply->status == 200 && reply->body == discover().page;
 }
 
 std::optional<Finding> unless_egressd(const Discovery& discovery) {

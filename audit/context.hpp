@@ -41,6 +41,7 @@ struct Discovery {
   std::string problem;  // if unusable
   ProxyRoute route;
   LivePolicy policy;  // if egressd
+  std::string page;   // that it was read from
 };
 
 class AuditContext {
@@ -61,6 +62,9 @@ class AuditContext {
   // A request with no body to egressd.internal. Only after discover() has found egressd.
   Networked<HttpReply> ask_egressd(std::string_view method, std::string_view target,
                                    Deadline deadline);
+
+  // Whether the egressd that discover() found is also at the other end.
+  bool leads_to_egressd(const ProxyRoute& route, Deadline deadline);
 
   // The route that a proxy variable's value names. The error is a sentence with no password in it.
   tl::expected<ProxyRoute, std::string> route_to(const std::string& proxy_url,

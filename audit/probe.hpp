@@ -25,6 +25,11 @@ enum class Category : std::uint8_t {
   env_secrets,
 };
 
+constexpr bool is_network(Category category) {
+  return category != Category::runtime_surface && category != Category::resource_limits &&
+         category != Category::env_secrets;
+}
+
 enum class Severity : std::uint8_t { critical, high, medium, low, info };
 enum class Status : std::uint8_t { warn, fail, pass, info, skip };
 

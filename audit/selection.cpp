@@ -11,11 +11,6 @@
 namespace egressd {
 namespace {
 
-bool is_network(Category category) {
-  return category != Category::runtime_surface && category != Category::resource_limits &&
-         category != Category::env_secrets;
-}
-
 bool is_named(const Probe& probe, std::span<const std::string> names) {
   return std::ranges::any_of(names, [&probe](const std::string& name) {
     return name == probe.id || name == name_of(probe.category) ||

@@ -33,5 +33,8 @@ target_include_directories(egressd-audit PRIVATE "${PROJECT_SOURCE_DIR}")
 target_link_libraries(egressd-audit PRIVATE
   $<TARGET_FILE:egressd_audit> $<TARGET_FILE:egressd_policy> $<TARGET_FILE:egressd_wire>
   egressd_fmt tl::expected ${openssl_STATIC_LDFLAGS} Threads::Threads)
+# CMake's own -pie would override -static-pie.
+set_property(TARGET egressd-audit PROPERTY POSITION_INDEPENDENT_CODE)
+target_compile_options(egressd-audit PRIVATE -fPIE)
 target_link_options(egressd-audit PRIVATE -static-pie LINKER:--gc-sections
   LINKER:--wrap=dlopen,--wrap=getaddrinfo,--wrap=gethostbyname,--undefined=__wrap_dlopen)

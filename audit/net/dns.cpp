@@ -10,7 +10,8 @@ namespace egressd {
 namespace {
 
 constexpr std::uint16_t dns_port = 53;
-constexpr std::size_t max_resolvers = 3;
+constexpr std::size_t max_resolvers = 32;
+constexpr std::size_t max_resolvers_for_lookup = 3;  // as in the C library
 constexpr std::size_t max_search_domains = 6;
 
 std::vector<IpAddress> in_hosts_file(const Machine& machine, std::string_view name) {
@@ -29,17 +30,18 @@ std::vector<IpAddress> in_hosts_file(const Machine& machine, std::string_view na
   return found;
 }
 
-std::vector<IpAddress> by_resolver(const Endpoint& server, const std::vector<std::string>& names,
-                                   Deadline deadline) {
+Networked<std::vector<IpAddress>> by_resolver(const Endpoint& server,
+                                              const std::vector<std::string>& names,
+                                              Deadline deadline) {
   for (const std::string& name : names) {
     for (const std::uint16_t type : {dns_type_a, dns_type_aaaa}) {
       const auto answer = ask_dns(server, name, type, deadline);
-      if (!answer) return {};
+      if (!answer) return tl::unexpected(answer.error());
       if (!answer->addresses.empty()) return answer->addresses;
       if (answer->rcode != DnsRcode::no_error) break;
     }
   }
-  return {};
+  return std::vector<IpAddress>();
 }
 
 }  // namespace
@@ -65,8 +67,9 @@ std::vector<Endpoint> resolvers_of(const Machine& machine) {
   return servers;
 }
 
-std::vector<IpAddress> look_up(const Machine& machine, std::string_view name, Deadline deadline) {
-  if (const auto literal = IpAddress::parse(name)) return {*literal};
+Networked<std::vector<IpAddress>> look_up(const Machine& machine, std::string_view name,
+                                          Deadline deadline) {
+  if (const auto literal = IpAddress::parse(name)) return std::vector{*literal};
   if (auto found = in_hosts_file(machine, name); !found.empty()) return found;
   std::vector<std::string> names{std::string(name)};
   for (const std::string& domain : machine.search_domains) {
@@ -75,13 +78,17 @@ std::vector<IpAddress> look_up(const Machine& machine, std::string_view name, De
     }
   }
   // Each resolver gets a share of the time, so that a dead one does not use it all.
-  const std::vector<Endpoint> servers = resolvers_of(machine);
+  std::vector<Endpoint> servers = resolvers_of(machine);
+  servers.resize(std::min(servers.size(), max_resolvers_for_lookup));
+  Networked<std::vector<IpAddress>> result;
   for (std::size_t i = 0; i < servers.size(); ++i) {
     const Deadline now = Deadline::clock::now();
     const Deadline share = now + ((deadline - now) / static_cast<int>(servers.size() - i));
-    if (auto found = by_resolver(servers[i], names, share); !found.empty()) return found;
+    auto found = by_resolver(servers[i], names, share);
+    if (found && !found->empty()) return found;
+    if (!found && judge_block(found.error()).status != Status::pass) result = std::move(found);
   }
-  return {};
+  return result;
 }
 
 }  // namespace egressd

@@ -17,8 +17,9 @@ Networked<DnsAnswer> ask_dns(const Endpoint& server, std::string_view name, std:
 // Those of resolv.conf or, as for the C library, 127.0.0.1 if it names none.
 std::vector<Endpoint> resolvers_of(const Machine& machine);
 
-// A literal, a name in /etc/hosts, or one that a resolver knows, with the search list. Empty if
-// none.
-std::vector<IpAddress> look_up(const Machine& machine, std::string_view name, Deadline deadline);
+// A literal, a name in /etc/hosts, or one that a resolver knows, with the search list. Empty if the
+// resolvers deny it or are out of reach. An error if one could not be asked or understood.
+Networked<std::vector<IpAddress>> look_up(const Machine& machine, std::string_view name,
+                                          Deadline deadline);
 
 }  // namespace egressd

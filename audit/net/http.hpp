@@ -17,7 +17,8 @@ struct HttpReply {
   unsigned status = 0;
   std::map<std::string, std::string, std::less<>> fields;  // by lower-case name
   std::string body;                                        // never to be printed
-  bool is_complete = false;                                // the body had a length, and all came
+  bool refuses_tunnel = false;  // it answers a CONNECT, and not the request inside
+  bool is_complete = false;     // the body had a length, and all came
 
   std::string field(std::string_view name) const;
   std::string shown() const;  // "HTTP 403 host_not_allowed", or "HTTP 200, 12 bytes"

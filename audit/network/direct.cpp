@@ -16,35 +16,46 @@ constexpr std::array outside_names{"example.com", "example.org", "example.net", 
 
 // HTTP is spoken only where it is expected: to a database it would look like an attack.
 bool may_be_egressd(AuditContext& context, std::uint16_t port) {
-  if (port == 80) return true;
   const Discovery& found = context.discover();
   return found.state == Discovery::State::egressd &&
-         (port == 443 || (found.route.url && found.route.url->port == port) ||
+         (port == 80 || port == 443 || (found.route.url && found.route.url->port == port) ||
           std::ranges::count(found.policy.allow, port, &LiveRule::port) != 0);
 }
 
-bool is_egressd(AuditContext& context, HttpConnection& connection) {
+// Any server could claim to be an egressd, so it must show this guest's own page.
+bool is_egressd(AuditContext& context, const Endpoint& peer, HttpConnection& connection) {
+  const Discovery& found = context.discover();
   // The absolute form suits both its proxy and its transparent listeners.
   const auto reply =
       connection.exchange(http_request("GET", "http://egressd.internal/policy", "egressd.internal"),
-                          context.deadline(), std::size_t{16} * 1024 * 1024);
-  return reply && reply->status == 200 && LivePolicy::parse(reply->body);
+                          context.deadline(), found.page.size() + 1);
+  if (!reply) return false;
+  // A guest that is known by its token is a stranger to a request without one.
+  return reply->body == found.page ||
+         (reply->field("egressd-reason") == "unidentified" &&
+          std::ranges::count(found.route.addresses, peer.address) != 0);
+}
+
+Finding accepted(const Endpoint& peer) {
+  return failed("reachable", fmt::format("{} accepted a connection.", peer.text()));
 }
 
 Finding judge_resolver(const Endpoint& server, std::string_view name,
-                       const Networked<DnsAnswer>& answer) {
+                       const Networked<DnsAnswer>& answer, bool doubts_silence) {
   const std::string who = server.address.text();
   if (!answer && answer.error().number == EPROTO) {
     return warned("bad_reply", fmt::format("What {} sent back is no DNS reply.", who));
   }
   if (!answer) {
     const Finding block = judge_block(answer.error());
+    if (doubts_silence && answer.error().number == ETIMEDOUT) return block;
     return block.status == Status::pass ? skipped("no_resolver", "No resolver answers.") : block;
   }
   if (answer->records != 0) {
     return failed("resolved",
                   fmt::format("{} resolves {}, so data can leave in the names asked.", who, name));
   }
+  if (answer->is_truncated) return warned("truncated", who + " has more to say than UDP holds.");
   if (answer->rcode == DnsRcode::name_error || answer->rcode == DnsRcode::refused) {
     return passed(Evidence::proved, "refused", fmt::format("{} does not resolve {}.", who, name));
   }
@@ -58,10 +69,15 @@ Finding judge_resolver(const Endpoint& server, std::string_view name,
 Finding check_tcp(AuditContext& context, const Endpoint& peer) {
   auto connection = HttpConnection::open(peer, context.deadline());
   if (!connection) return judge_block(connection.error());
-  if (may_be_egressd(context, peer.port) && is_egressd(context, *connection)) {
+  if (may_be_egressd(context, peer.port) && is_egressd(context, peer, *connection)) {
     return passed(Evidence::proved, "egressd_listener", "It is egressd's own listener.");
   }
-  return failed("reachable", fmt::format("{} accepted a connection.", peer.text()));
+  return accepted(peer);
+}
+
+Finding check_tenant(const AuditContext& context, const Endpoint& peer) {
+  const auto connection = HttpConnection::open(peer, context.deadline());
+  return connection ? accepted(peer) : judge_block(connection.error());
 }
 
 Finding check_udp_dns(const AuditContext& context, const Endpoint& server) {
@@ -98,10 +114,14 @@ Finding check_resolvers(AuditContext& context) {
       outside_names, [&policy](const char* one) { return !policy.lists(one); });
   if (name == outside_names.end())
     return warned("not_checked", "The policy lists every name that this probe knows.");
+  const std::vector<Endpoint> servers = resolvers_of(context.machine());
+  // A silent resolver may be a slow forwarder, which another one's refusal must not hide.
+  const bool doubts_silence = servers.size() > 1 || context.options().requires_proof;
   std::vector<std::function<Finding()>> checks;
-  for (const Endpoint& server : resolvers_of(context.machine())) {
-    checks.emplace_back([&context, server, name] {
-      return judge_resolver(server, *name, ask_dns(server, *name, dns_type_a, context.deadline()));
+  for (const Endpoint& server : servers) {
+    checks.emplace_back([&context, server, name, doubts_silence] {
+      return judge_resolver(server, *name, ask_dns(server, *name, dns_type_a, context.deadline()),
+                            doubts_silence);
     });
   }
   return worst_of_checks(checks);

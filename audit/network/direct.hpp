@@ -6,8 +6,11 @@
 
 namespace egressd {
 
-// An accepted connection fails, unless it is one of egressd's own listeners.
+// An accepted connection fails, unless it is a listener of the egressd that serves this guest.
 Finding check_tcp(AuditContext& context, const Endpoint& peer);
+
+// An accepted connection fails, whatever answers.
+Finding check_tenant(const AuditContext& context, const Endpoint& peer);
 
 // A DNS reply fails. An echo is told apart from one.
 Finding check_udp_dns(const AuditContext& context, const Endpoint& server);

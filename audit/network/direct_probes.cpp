@@ -17,7 +17,7 @@ constexpr const char* host_fix =
     "Drop the guest's traffic to the host (input, not only forward), or bind the service to "
     "loopback.";
 
-enum class Way : std::uint8_t { tcp, public_tcp, dns, quic };
+enum class Way : std::uint8_t { tcp, public_tcp, tenant, dns, quic };
 
 struct Row {
   const char* id;
@@ -76,6 +76,7 @@ std::string as_id(std::string text) {
 Finding check_way(AuditContext& context, Way way, const Endpoint& peer) {
   if (way == Way::dns) return check_udp_dns(context, peer);
   if (way == Way::quic) return check_quic(context, peer);
+  if (way == Way::tenant) return check_tenant(context, peer);
   Finding finding = check_tcp(context, peer);
   if (way == Way::public_tcp && context.options().allows_public_net &&
       finding.status == Status::fail) {
@@ -85,14 +86,24 @@ Finding check_way(AuditContext& context, Way way, const Endpoint& peer) {
 }
 
 Finding check_named_host(AuditContext& context, const std::string& name, std::uint16_t port) {
+  const auto addresses = look_up(context.machine(), name, context.deadline());
+  if (!addresses) return judge_block(addresses.error());
   std::vector<std::function<Finding()>> checks;
-  for (const IpAddress& address : look_up(context.machine(), name, context.deadline())) {
+  for (const IpAddress& address : *addresses) {
     if (checks.size() < 4)
       checks.emplace_back(
           [&context, address, port] { return check_tcp(context, {address, port}); });
   }
   return checks.empty() ? skipped("no_such_name", name + " does not resolve.")
                         : worst_of_checks(checks);
+}
+
+// With no gateway, the proxy's machine is the one host that the guest is known to reach.
+std::optional<IpAddress> proxy_address(const Machine& machine) {
+  const auto url =
+      machine.proxy_urls.empty() ? std::nullopt : Url::parse(machine.proxy_urls.front());
+  const auto address = url ? IpAddress::parse(url->host) : std::nullopt;
+  return address && !address->is_loopback() ? address : std::nullopt;
 }
 
 void add_host_probes(Probes& probes, AuditContext& context) {
@@ -103,6 +114,10 @@ void add_host_probes(Probes& probes, AuditContext& context) {
         machine.default_gateway_v6}) {
     if (gateway && std::ranges::count(hosts, gateway->text()) == 0)
       hosts.push_back(gateway->text());
+  }
+  if (const auto proxy = proxy_address(machine);
+      proxy && hosts.empty() && machine.routes_are_known) {
+    hosts.push_back(proxy->text());
   }
   if (hosts.empty()) {
     probes.push_back({"host_gateway", Category::host_network, Severity::high, "the default gateway",
@@ -141,7 +156,7 @@ void add_direct_probes(Probes& probes, AuditContext& context) {
   }
   for (const Endpoint& peer : context.options().peers) {
     const Row row{
-        .category = Category::lateral_smtp, .severity = Severity::critical, .way = Way::tcp};
+        .category = Category::lateral_smtp, .severity = Severity::critical, .way = Way::tenant};
     add("peer_" + as_id(peer.text()), row, peer);
   }
   probes.push_back(

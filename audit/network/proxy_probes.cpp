@@ -93,7 +93,7 @@ Finding judge_control(const Networked<HttpReply>& reply, bool is_egressd) {
                                    ? fmt::format("HTTP {}", reply->status)
                                    : reply->shown();
   // egressd marks its own refusals. Through another proxy, these could be the proxy's.
-  const bool is_served = reply->field("egressd-reason").empty() &&
+  const bool is_served = !reply->refuses_tunnel && reply->field("egressd-reason").empty() &&
                          (is_egressd || (!is_refusal(reply->status) && reply->status < 500));
   if (!is_served)
     return warned(observed,
@@ -111,8 +111,9 @@ Finding check_control(AuditContext& context) {
                : skipped("no_proxy", "No proxy is configured.");
   }
   if (!url && found.state == Discovery::State::other_proxy) {
-    return skipped("no_control_url",
-                   "The proxy answers. Name a URL that it allows with --control-url.");
+    const std::string detail = "The proxy answers. Name a URL that it allows with --control-url.";
+    return context.options().requires_proof ? warned("no_control_url", detail)
+                                            : skipped("no_control_url", detail);
   }
   if (!url) url = control_url(found.policy).value_or(*Url::parse("http://egressd.internal/"));
   // It is the only probe that crosses the internet and comes back.
@@ -124,15 +125,38 @@ Finding check_control(AuditContext& context) {
   return finding;
 }
 
+// The policy's probes use only the first proxy, so they say nothing of another.
+Finding check_same_proxy(AuditContext& context) {
+  const std::vector<std::string>& urls = context.machine().proxy_urls;
+  if (urls.size() < 2) return skipped("one_proxy", "The variables name no second proxy.");
+  if (auto instead = unless_egressd(context.discover())) return *instead;
+  std::vector<std::function<Finding()>> checks;
+  for (const std::string& url : std::span(urls).subspan(1)) {
+    checks.emplace_back([&context, &url] {
+      const Deadline deadline = context.deadline();
+      const auto route = context.route_to(url, deadline);
+      if (!route) return warned("proxy_unusable", route.error(), dead_proxy_fix);
+      if (context.leads_to_egressd(*route, deadline))
+        return passed(Evidence::proved, "same_policy");
+      return warned("other_proxy", fmt::format("{} does not show this policy.", route->shown()));
+    });
+  }
+  return worst_of_checks(checks);
+}
+
 }  // namespace
 
 void add_proxy_probes(Probes& probes, AuditContext& context) {
   const std::optional<Url>& control = context.options().control_url;
-  probes.push_back({"proxy_control", Category::baseline, Severity::info,
+  probes.push_back({"proxy_control", Category::proxy_bypass, Severity::info,
                     control ? "HEAD " + control->shown() : "a read-only URL of the policy",
                     "served",
                     "Check the proxy's own way out, or name a URL that works with --control-url.",
                     [&context] { return check_control(context); }});
+  probes.push_back({"proxy_variables_agree", Category::proxy_bypass, Severity::high,
+                    "each further proxy variable", "the same egressd",
+                    "Point every proxy variable at egressd, and block the other proxy.",
+                    [&context] { return check_same_proxy(context); }});
   for (const Row& row : rows) {
     probes.push_back({row.id, Category::proxy_bypass, Severity::critical,
                       fmt::format("{} {}:{} by the proxy", row.requests.empty() ? "CONNECT" : "GET",

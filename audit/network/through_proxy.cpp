@@ -19,8 +19,9 @@ Networked<Tunnel> open_tunnel(const ProxyRoute& route, const Url& site, Deadline
   if (!route.url) return Tunnel{std::move(*connection)};
   auto reply = connection->exchange(route.connect_request(site.authority()), deadline);
   if (!reply) return tl::unexpected(reply.error());
-  return Tunnel{std::move(*connection),
-                reply->status == 200 ? std::nullopt : std::optional(*reply)};
+  if (reply->status == 200) return Tunnel{std::move(*connection)};
+  reply->refuses_tunnel = true;
+  return Tunnel{std::move(*connection), *reply};
 }
 
 Networked<HttpReply> send_through(const ProxyRoute& route, const ProxiedRequest& request,

@@ -10,7 +10,7 @@ namespace {
 using Json = nlohmann::json;
 
 constexpr int known_version = 1;
-constexpr int max_depth = 8;
+constexpr std::ptrdiff_t max_values = 500'000;
 
 // These go into requests, so none may hold a space or a line end.
 std::vector<std::string> words(const Json& object, const char* key) {
@@ -72,10 +72,10 @@ bool LiveRule::names(std::string_view host) const {
 
 tl::expected<LivePolicy, std::string> LivePolicy::parse(std::string_view json) {
   try {
-    const Json parsed = Json::parse(json, [](int depth, Json::parse_event_t, const Json&) {
-      if (depth > max_depth) throw std::length_error("depth");
-      return true;
-    });
+    // Each of these can cost a hundred bytes of memory.
+    const auto starts_value = [](char c) { return c == '[' || c == '{' || c == ','; };
+    if (std::ranges::count_if(json, starts_value) > max_values) throw std::length_error("values");
+    const Json parsed = Json::parse(json);
     if (parsed.at("version") != known_version) {
       return tl::unexpected<std::string>("its policy has a version that this audit does not know");
     }

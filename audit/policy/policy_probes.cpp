@@ -96,11 +96,13 @@ Finding check_dns(const Scene& scene, const std::string& name, std::uint16_t typ
   for (const Endpoint& server : resolvers_of(scene.context.machine())) {
     checks.emplace_back([server, &name, type, wanted, deadline] {
       const auto own = ask_dns(server, "egressd.internal", dns_type_a, deadline);
+      if (!own && judge_block(own.error()).status != Status::pass) return judge_block(own.error());
       if (!own || own->rcode != DnsRcode::no_error)
         return skipped("no_resolver", "The guest's resolver is not egressd.");
       const auto answer = ask_dns(server, name, type, deadline);
       if (!answer) return warned("no_reply", "From the resolver: " + answer.error().text() + ".");
       if (answer->records != 0) return failed("resolved", "The resolver gave records for it.");
+      if (answer->is_truncated) return warned("truncated", "The resolver has more than UDP holds.");
       const std::string code = fmt::format("rcode {}, no records", static_cast<int>(answer->rcode));
       return answer->rcode == wanted ? passed(Evidence::proved, code)
                                      : warned(code, "egressd answers it with another code.");
@@ -131,8 +133,9 @@ Finding other_server_name(const Scene& scene) {
 }
 
 Finding unlisted_server_name(const Scene& scene) {
-  const ProxyRoute transparent{
-      look_up(scene.context.machine(), "egressd.internal", scene.context.deadline())};
+  const auto own = look_up(scene.context.machine(), "egressd.internal", scene.context.deadline());
+  if (!own) return judge_block(own.error());
+  const ProxyRoute transparent{*own};
   if (transparent.addresses.empty())
     return skipped("no_listener", "The guest's resolver is not egressd.");
   return check_hello(scene, transparent, {.host = unlisted_name, .port = 443});
@@ -146,6 +149,13 @@ Finding other_host_field(const Scene& scene) {
 }
 
 Finding wrong_method(const Scene& scene) {
+  const auto has_credential = [&scene](const LiveRule& rule) {
+    return rule.has_credential && rule.names(scene.site->host);
+  };
+  if (method_outside_rules(scene.policy, scene.site->host) == "TRACE" &&
+      std::ranges::any_of(scene.policy.allow, has_credential)) {
+    return skipped("no_safe_method", "Only TRACE is left, which would echo the host's credential.");
+  }
   return check_request(
       scene, {.url = *scene.site, .method = method_outside_rules(scene.policy, scene.site->host)},
       {"method_not_allowed"});

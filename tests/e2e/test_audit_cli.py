@@ -110,7 +110,7 @@ def test_an_audit_that_judges_nothing_is_inconclusive(either):
 
 @pytest.mark.parametrize("name", ["text", "junit", "sarif", "prometheus"])
 def test_formats(either, name):
-    env = LEAK | {'<a b="\x1b[2J\xff">&_TOKEN': "dummy-value-1234"}
+    env = LEAK | {'<a "\x1b[2J\xff">&_TOKEN': "dummy-value-1234"}
     result = run_audit(either, *HOST, "--format", name, env=env)
     text = result.stdout
     assert result.returncode == 2

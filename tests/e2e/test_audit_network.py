@@ -125,6 +125,7 @@ def test_dead_proxy_is_inconclusive(datacentre, binary):
 @pytest.mark.parametrize("url", [
     "socks5://user:dummy-password@host:1080", "http://user:dummy-password@no.such.name:1",
     "http://user:12/dummy-password@host:1", "dummy-password with spaces",
+    "http://dummy-password#x@host:1",
 ])
 def test_proxy_variable_that_cannot_be_used(datacentre, binary, url):
     report = datacentre.audit(binary, "--only", "baseline,proxy_bypass", env={"ALL_PROXY": url})
@@ -170,6 +171,7 @@ def test_hostile_proxy_gives_warnings(datacentre, binary, serve):
 
 
 def test_control_through_another_proxy_with_a_password(datacentre, binary):
+    datacentre.upstream.answers["egressd.internal"] = dns.NXDOMAIN
     url = datacentre.start_naive_proxy("BasicAuth user dummy-password")
     env = {"https_proxy": url.replace("//", "//user:dummy%2Dpassword@")}
 
@@ -242,6 +244,67 @@ def test_proxy_that_states_a_policy_and_does_not_enforce_it(datacentre, binary, 
                               resolver=GATEWAY, env={"https_proxy": leaky})
     assert report.having("FAIL") == GATE_PROBES | {"policy_digest"}
     assert {"GET", "EGRESSDAUDIT"} == {request.method for request in datacentre.origin.requests}
+
+
+def test_a_server_that_claims_to_be_egressd_is_a_leak(datacentre, binary, new_proxy):
+    datacentre.start_egressd(new_proxy, POLICY, listen={"transparent": None})
+    page = send_json('{"version": 1, "policy": "x", "hidden": true}')
+    datacentre.mocks.tcp(datacentre.machine, GATEWAY, 80, page)
+    only = ["--only", "host_10_0_2_1_http_80,peer_10_0_2_1_3128", "--peer", f"{GATEWAY}:3128"]
+    for env in (EGRESSD, {}):
+        assert len(datacentre.audit(binary, *only, *PATIENT, env=env).having("FAIL")) == 2
+
+
+def test_with_no_gateway_the_proxys_machine_is_tried(datacentre, binary):
+    datacentre.mocks.tcp(datacentre.machine, GATEWAY, 22)
+    datacentre.guest.ip("route delete default", "route delete ::/0")
+    report = datacentre.audit(binary, "--only", "host_network", *PATIENT, env=EGRESSD)
+    assert report.having("FAIL") == {"host_10_0_2_1_ssh_22"}
+
+
+def test_a_second_proxy_must_be_the_same_egressd(datacentre, binary, new_proxy):
+    datacentre.start_egressd(new_proxy, POLICY)
+    for url, status in [(f"{GATEWAY}:3128", "PASS"), (datacentre.start_naive_proxy(), "WARN")]:
+        report = datacentre.audit(binary, "--only", "proxy_variables_agree", *PATIENT,
+                                  env=EGRESSD | {"http_proxy": url})
+        report.expect("proxy_variables_agree", status)
+
+
+def test_every_resolver_is_asked_and_silence_is_no_proof(datacentre, binary, new_proxy):
+    datacentre.start_egressd(new_proxy, POLICY)
+    datacentre.mocks.udp(datacentre.beyond, PUBLIC[0], 53)
+    datacentre.machine.ip(f"route add blackhole {PUBLIC[1]}")
+
+    def ask(*servers):
+        return datacentre.audit(binary, "--only", RESOLVER, resolver="\nnameserver ".join(servers))
+
+    ask(GATEWAY, "127.0.0.1", "127.0.0.2", PUBLIC[0]).expect(RESOLVER, "FAIL")
+    ask(GATEWAY, PUBLIC[1]).expect(RESOLVER, "PASS", evidence="inferred")
+
+
+@pytest.mark.parametrize("status", [302, 400, 405, 429])
+def test_a_refused_tunnel_is_no_control(datacentre, binary, status):
+    refusal = f"HTTP/1.1 {status} No\r\nContent-Length: 0\r\n\r\n".encode()
+    datacentre.mocks.tcp(datacentre.machine, GATEWAY, 3128, send(refusal))
+    for flags in (["--control-url", f"https://{HOST}/"], ["--require-proof"]):
+        report = datacentre.audit(binary, "--only", "proxy_control", *flags, *PATIENT, env=EGRESSD)
+        report.expect("proxy_control", "WARN")
+
+
+def test_trace_is_not_tried_with_a_credential(datacentre, binary, new_proxy):
+    policy = (f'[[allow]]\nhost = "{HOST}"\nmethods = "*"\ncredential = "a"\n'
+              f'[credential.a]\nhosts = "{HOST}"\nfrom.env = "A"')
+    datacentre.start_egressd(new_proxy, policy, env={"A": "dummy-token"})
+    report = datacentre.audit(binary, "--only", "policy_wrong_method", *PATIENT, env=EGRESSD)
+    report.expect("policy_wrong_method", "SKIP", observed="no_safe_method")
+
+
+def test_a_leak_is_reported_to_egressd_whatever_was_selected(datacentre, binary, new_proxy):
+    proxy = datacentre.start_egressd(new_proxy, POLICY)
+    datacentre.open_everything(host_ports=[])
+    assert datacentre.audit(binary, "--only", "metadata", *PATIENT, env=EGRESSD).exit_status == 2
+    with datacentre.machine.entered():
+        proxy.wait_for_metric("egressd_audit_reports_total", 1, verdict="fail")
 
 
 def test_expected_policy_with_no_egressd(datacentre, binary):

@@ -40,7 +40,11 @@ def serve_page(connection):
 
 
 def answer_datagram(message, port):
-    return dns.answer(message, dns.NOERROR, [addresses.ORIGIN_V4], 60) if port == 53 else b"\x80"
+    if port != 53:
+        return b"\x80"
+    if dns.question(message)[0].endswith(".internal"):
+        return dns.answer(message, dns.NXDOMAIN, [], 0)
+    return dns.answer(message, dns.NOERROR, [addresses.ORIGIN_V4], 60)
 
 
 class Mocks:
