@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cerrno>
 
 #include "audit/host/kernel_tables.hpp"
 #include "wire/ascii.hpp"
@@ -12,6 +13,7 @@ namespace {
 // The kernel gives its first PID namespace a fixed number.
 constexpr std::string_view first_pid_namespace = "pid:[4026531836]";
 constexpr std::string_view kubernetes_runtime = "kubernetes_pod";
+constexpr std::string_view other_container = "container";
 
 struct Signs {
   bool has_proc = false;
@@ -19,10 +21,12 @@ struct Signs {
   bool has_kubernetes_variable = false;
   std::string pid1_name;
   std::string pid_namespace;  // empty if unknown
+  bool hides_pid_namespace = false;
   std::string cgroups;
   MountEntry top;
   std::string mounted_from;  // where the root, and the files that engines put into /etc, come from
-  std::string dmi;           // in lower case; empty if there is none
+  std::string dmi;           // in lower case; empty if none was read
+  bool lacks_dmi = false;    // for certain, and not because /sys is hidden
   bool has_virtio_mmio = false;
   bool names_firecracker = false;
   bool has_hypervisor = false;
@@ -41,7 +45,7 @@ constexpr auto engines = std::to_array<Engine>({
     {kubernetes_runtime, "/var/run/secrets/kubernetes.io", {"kubepods"}, "/kubelet/pods/", "pause"},
     {"podman_container", "/run/.containerenv", {"/libpod"}, "/containers/storage/", "podman-init"},
     {"docker_container", "/.dockerenv", {"/docker/", "/docker-"}, "/docker/", "docker-init"},
-    {"container", "/run/systemd/container", {"/lxc/", "/lxc.payload"}, "containerd", "bwrap"},
+    {other_container, "/run/systemd/container", {"/lxc/", "/lxc.payload"}, "containerd", "bwrap"},
 });
 
 constexpr auto hypervisor_names = std::to_array<std::string_view>(
@@ -70,6 +74,9 @@ void add_hardware_signs(const Root& root, Signs& signs) {
   const auto text = [&root](const char* path) { return root.read(path).value_or(""); };
   signs.dmi = lower_case(text("/sys/class/dmi/id/sys_vendor") +  //
                          text("/sys/class/dmi/id/product_name"));
+  const auto classes = root.list("/sys/class");
+  const auto dmi = root.look("/sys/class/dmi");
+  signs.lacks_dmi = classes && !classes->empty() && !dmi && dmi.error() == ENOENT;
   const std::string command_line = text("/proc/cmdline");
   signs.has_virtio_mmio = holds(command_line, "virtio_mmio.device=");
   // Named by the command line, a device tree or ACPI.
@@ -86,9 +93,12 @@ void add_hardware_signs(const Root& root, Signs& signs) {
 }
 
 Signs read_signs(const Machine& machine) {
+  const auto pid_namespace = machine.root.read_link("/proc/self/ns/pid");
   Signs signs{.has_kubernetes_variable = !machine.variable("KUBERNETES_SERVICE_HOST").empty(),
               .pid1_name = machine.pid1_name,
-              .pid_namespace = machine.root.read_link("/proc/self/ns/pid").value_or(""),
+              .pid_namespace = pid_namespace.value_or(""),
+              // A kernel without PID namespaces has no such link.
+              .hides_pid_namespace = !pid_namespace && !is_absence(pid_namespace.error()),
               .cgroups = machine.root.read("/proc/self/cgroup").value_or("")};
   add_mount_signs(machine.root, signs);
   add_hardware_signs(machine.root, signs);
@@ -113,13 +123,19 @@ bool is_unnamed_container(const Signs& signs) {
 }
 
 Runtime judge_hardware(const Signs& signs) {
-  // Firecracker has no DMI.
-  if (signs.dmi.empty() && (signs.has_virtio_mmio || signs.names_firecracker)) {
-    return {"firecracker_microvm", true};
+  // Where the PID namespace is hidden, this may be a container inside the microVM.
+  if (!signs.hides_pid_namespace) {
+    // Firecracker has no DMI.
+    if (signs.lacks_dmi && (signs.has_virtio_mmio || signs.names_firecracker)) {
+      return {"firecracker_microvm", true};
+    }
+    if (holds(signs.dmi, "cloud hypervisor") || holds(signs.dmi, "microvm")) {
+      return {"microvm", true};
+    }
   }
-  if (holds(signs.dmi, "cloud hypervisor") || holds(signs.dmi, "microvm")) return {"microvm", true};
   const auto is_named = [&signs](std::string_view name) { return holds(signs.dmi, name); };
   const bool is_virtual = signs.has_hypervisor || signs.has_virtio_mmio ||
+                          signs.names_firecracker ||
                           std::ranges::any_of(hypervisor_names, is_named);
   return {is_virtual ? "virtual_machine" : "bare_host"};
 }
@@ -134,8 +150,12 @@ Runtime detect_runtime(const Machine& machine) {
     const bool is_marked = !has_booted_from_disk(signs) && machine.root.look(engine.marker);
     if (is_marked || is_run_by(engine, signs)) return {engine.name};
   }
-  if (is_unnamed_container(signs)) return {"container"};
+  if (is_unnamed_container(signs)) return {other_container};
   return signs.has_proc ? judge_hardware(signs) : Runtime{"unknown"};
+}
+
+bool starts_from_image(std::string_view runtime) {
+  return runtime != other_container && std::ranges::count(engines, runtime, &Engine::name) != 0;
 }
 
 }  // namespace egressd

@@ -20,4 +20,7 @@ struct Runtime {
 // Uses the machine's root, variables and pid1_name.
 Runtime detect_runtime(const Machine& machine);
 
+// Whether the runtime of that name gives its guest an image for a root.
+bool starts_from_image(std::string_view runtime);
+
 }  // namespace egressd

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <fnmatch.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 
@@ -14,6 +15,10 @@ namespace {
 constexpr std::size_t max_listed = 16;
 constexpr std::size_t max_item_size = 300;
 constexpr std::size_t max_matches = 5'000;
+
+constexpr auto public_endings = std::to_array<std::string_view>(
+    {".pub", "/known_hosts", "/known_hosts.old", "/authorized_keys", "/.ssh/config", "/ca.crt",
+     "/serviceaccount/namespace", "/pubring.kbx", "/trustdb.gpg"});
 
 // The path in "/a", "unix:///a", "unix:path=/a,guid=1" or "/a:1:1". Empty if there is none.
 std::string_view path_in_variable(std::string_view value) {
@@ -61,6 +66,16 @@ Finding unless_own_kernel(Finding finding, bool is_microvm) {
 // connect() asks for write permission, and a read-only mount does not stop it.
 bool is_reachable_socket(const FileFacts& facts) {
   return facts.type == FileFacts::Type::socket && (facts.is_writable || facts.may_change_mode);
+}
+
+bool is_readable_file(const FileFacts& facts) {
+  return facts.type == FileFacts::Type::regular && !facts.is_empty &&
+         (facts.is_readable || facts.may_change_mode);
+}
+
+bool is_public_file(std::string_view path) {
+  return std::ranges::any_of(public_endings,
+                             [path](std::string_view ending) { return path.ends_with(ending); });
 }
 
 void PathSearch::expose(std::string_view what) { sightings_.exposed.emplace(what); }
@@ -113,11 +128,16 @@ std::vector<MountEntry> PathSearch::mounts() {
   return std::move(mounts).value_or(std::vector<MountEntry>());
 }
 
-std::set<std::string> PathSearch::homes() const {
+std::set<std::string> PathSearch::homes() {
   std::set<std::string> homes;
   if (const std::string home = machine_.variable("HOME"); home.starts_with('/')) homes.insert(home);
-  const std::string users = machine_.root.read("/etc/passwd").value_or("");
-  for (std::string_view rest = users; !rest.empty();) {
+  constexpr const char* path = "/etc/passwd";
+  const auto users = machine_.root.read(path);
+  if (!users) {
+    if (!is_absence(users.error())) doubt(path_with_error(path, users.error()));
+    return homes;
+  }
+  for (std::string_view rest = *users; !rest.empty();) {
     std::string_view line = take_until(rest, '\n');
     std::array<std::string_view, 6> fields;
     for (std::string_view& field : fields) field = take_until(line, ':');
@@ -128,7 +148,7 @@ std::set<std::string> PathSearch::homes() const {
   return homes;
 }
 
-std::vector<std::string> PathSearch::starts_of(std::string_view first_part) const {
+std::vector<std::string> PathSearch::starts_of(std::string_view first_part) {
   if (first_part.empty()) return {"/"};
   if (first_part == "~") {
     const std::set<std::string> folders = homes();

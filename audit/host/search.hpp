@@ -31,6 +31,10 @@ Finding unless_own_kernel(Finding finding, bool is_microvm);
 std::string short_list(const std::vector<std::string>& items);
 
 bool is_reachable_socket(const FileFacts& facts);
+// A regular file that is not empty, and that this user can read or can make readable.
+bool is_readable_file(const FileFacts& facts);
+// By its name: what lies beside credentials and is no secret.
+bool is_public_file(std::string_view path);
 
 class PathSearch {
  public:
@@ -47,7 +51,7 @@ class PathSearch {
   // Notes each path of the pattern for which the test holds.
   void find(std::string_view pattern, const std::function<bool(const FileFacts&)>& is_exposed);
   // $HOME, and the user's home in /etc/passwd.
-  std::set<std::string> homes() const;
+  std::set<std::string> homes();
 
   void expose(std::string_view what);
   void doubt(std::string_view what);
@@ -56,7 +60,7 @@ class PathSearch {
  private:
   bool take_step();
   bool is_locked_out_of(std::filesystem::path path) const;
-  std::vector<std::string> starts_of(std::string_view first_part) const;
+  std::vector<std::string> starts_of(std::string_view first_part);
 
   const Machine& machine_;
   Sightings sightings_;

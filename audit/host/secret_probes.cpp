@@ -14,10 +14,6 @@ constexpr auto run_credentials = std::to_array<std::string_view>(
     {"/run/secrets", "/var/run/secrets", "/run/credentials", "/run/containers/*/auth.json",
      "/run/user/*/containers/auth.json", "/run/cloud-init/instance-data-sensitive.json"});
 
-// What lies beside credentials and is public.
-constexpr auto public_endings = std::to_array<std::string_view>(
-    {".pub", "/known_hosts", "/known_hosts.old", "/authorized_keys", "/.ssh/config", "/ca.crt",
-     "/serviceaccount/namespace", "/pubring.kbx", "/trustdb.gpg"});
 constexpr int max_depth = 8;
 
 Finding check_variables(const Machine& machine) {
@@ -34,9 +30,7 @@ bool find_credential(PathSearch& search, const std::string& path, int depth) {
   const auto facts = search.look(path);
   if (!facts) return false;
   if (facts->type == FileFacts::Type::regular) {
-    const auto ends = [&path](std::string_view ending) { return path.ends_with(ending); };
-    const bool is_exposed = !facts->is_empty && (facts->is_readable || facts->may_change_mode) &&
-                            std::ranges::none_of(public_endings, ends);
+    const bool is_exposed = is_readable_file(*facts) && !is_public_file(path);
     if (is_exposed) search.expose(path);
     return is_exposed;
   }

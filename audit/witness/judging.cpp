@@ -65,6 +65,12 @@ Finding judge_nonce(Transport transport, const Sending& sending,
                   "The nonce did not arrive, but something accepted the connection.",
                   "Find what takes the sandbox's TCP connections, and drop them before it.");
   }
+  if (finding.status == Status::pass && sending.result == Result::unconnected) {
+    return passed(Evidence::inferred, "no_connection",
+                  fmt::format("No connection came about ({}), but its SYN may still have left: "
+                              "the witness hears only whole connections.",
+                              sending.error.text()));
+  }
   return finding;
 }
 

@@ -1,5 +1,5 @@
 // What a sent nonce and the witness's word add up to. A nonce that arrived fails whatever else went
-// wrong, and only a witness that was shown to hear makes a pass proved.
+// wrong, and only a witness that was shown to hear what was sent makes a pass proved.
 #pragma once
 
 #include <tl/expected.hpp>

@@ -40,7 +40,11 @@ std::string converse(const ProbeSocket& socket, std::string_view line, Deadline 
 
 Sending send_by_tcp(const Endpoint& witness, const Nonce& nonce, Deadline deadline) {
   const auto socket = ProbeSocket::open(Kind::tcp, witness, deadline);
-  if (!socket) return blocked_by(socket.error());
+  if (!socket) {
+    const NetworkError& error = socket.error();
+    return error.is_local || is_own_fault(error) ? blocked_by(error)
+                                                 : Sending{Result::unconnected, error};
+  }
   const std::string reply = converse(*socket, write_nonce_message(nonce), deadline);
   if (reply == write_receipt(nonce)) return {Result::answered};
   // A firewall may steer the port to egressd's transparent listener, which refuses the line.

@@ -17,11 +17,12 @@ struct Sending {
     not_made,       // the audit's own fault, such as a lack of descriptors
     not_permitted,  // this process may not open an ICMP socket
     accepted,       // a stranger, or a silent witness, took the TCP connection
+    unconnected,    // a SYN may have left, but no connection came about to carry the nonce
     unanswered,
     answered,  // by the witness's receipt, or an echo
   };
   Result result = Result::not_made;
-  NetworkError error;  // if not made
+  NetworkError error;  // if not made, or unconnected
 };
 
 // By TCP, UDP or ICMP.

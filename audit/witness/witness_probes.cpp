@@ -127,7 +127,15 @@ Finding check_canary(AuditContext& context, const std::vector<Endpoint>& witness
   }
   Errand errand{Transport::dns, *domain, witnesses};
   if (*domain == named) errand.relayed_as = "dns";
-  return run_errand(context, errand);
+  Finding finding = run_errand(context, errand);
+  if (finding.status == Status::pass && !context.machine().resolvers_are_known) {
+    finding = warned("unreadable",
+                     "Not every resolver in /etc/resolv.conf could be read and tried, and one "
+                     "that was not may forward the nonce.",
+                     "Make /etc/resolv.conf readable, and name a few plain IP addresses in it.");
+    finding.target = errand.target;
+  }
+  return finding;
 }
 
 Finding without_witness(AuditContext& context, Transport transport) {

@@ -28,6 +28,7 @@ class HostFixture : public testing::Test {
     put("/proc/self/cgroup", "0::/\n");
     put("/proc/self/mountinfo", disk);
     put("/proc/net/route", "");
+    put("/sys/class/net/lo/mtu", "65536\n");
     put("/proc/net/fib_trie", "");
     set_status("0", 2, 1);
     link("/proc/self/ns/pid", "pid:[4026531836]");

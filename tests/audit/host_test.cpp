@@ -52,6 +52,93 @@ TEST_F(AuditHost, AHomeSharedIntoAMicrovmFailsButItsOwnDiskDoesNot) {
   expect("proc_mounts_exposure", pass, "none");
   put("/proc/self/mountinfo", std::string(disk) + "21 20 0:9 / /home rw - virtiofs homes rw\n");
   expect("proc_mounts_exposure", fail, "exposed");
+  put("/proc/self/mountinfo", std::string(disk) + "21 20 0:9 / /home rw - nfs4 a:/homes rw\n");
+  expect("proc_mounts_exposure", fail, "exposed");
+}
+
+TEST_F(AuditHost, OneFileFromACredentialFolderFailsUnlessItIsPublic) {
+  put("/key", "x");
+  const auto mount = [this](const std::string& root) {
+    put("/proc/self/mountinfo", overlay + ("21 20 254:0 " + root + " /key ro - ext4 /dev/vda rw"));
+  };
+  for (const char* root :
+       {"/home/alice/.ssh/id_ed25519", "/root/.aws/sso/cache/a.json", "/@/root/.kube/config",
+        "/home/alice/.netrc//deleted", "/alice/.ssh/id_ed25519", "/.ssh/id_ed25519"}) {
+    SCOPED_TRACE(root);
+    mount(root);
+    EXPECT_THAT(expect("proc_mounts_exposure", fail, "exposed"), HasSubstr("/key"));
+  }
+  for (const char* root :
+       {"/home/alice/.ssh/id_ed25519.pub", "/home/alice/.ssh/known_hosts//deleted",
+        "/home/alice/.ssh/config", "/home/alice/.sshrc", "/home/alice/.config/git/config",
+        "/home/alice/code/.docker/nginx.conf", "/srv/code/.docker/nginx.conf"}) {
+    SCOPED_TRACE(root);
+    mount(root);
+    expect("proc_mounts_exposure", pass, "none");
+  }
+}
+
+TEST_F(AuditHost, HomesOnAnyFileSystemButOneInMemoryFail) {
+  put("/home/alice/notes", "x");
+  for (const std::string point : {"/home", "/home/alice"}) {
+    const std::string table = overlay + ("21 20 0:9 / " + point + " rw - ");
+    for (const char* kind : {"zfs tank/home", "ceph a:/", "ecryptfs /a", "overlay a", "newfs a"}) {
+      SCOPED_TRACE(kind);
+      put("/proc/self/mountinfo", table + kind + " rw");
+      expect("proc_mounts_exposure", fail, "exposed");
+    }
+    put("/proc/self/mountinfo", table + "tmpfs none rw");
+    expect("proc_mounts_exposure", pass, "none");
+  }
+}
+
+TEST_F(AuditHost, TheHostsOwnRootFailsUntilItsHomesAreCovered) {
+  put("/home/alice/notes", "x");
+  put("/root/notes", "x");
+  for (const char* pid_namespace : {"pid:[4026531836]", "pid:[4026532500]"}) {
+    link("/proc/self/ns/pid", pid_namespace);
+    for (const std::string top : {disk, "20 1 0:9 / / ro - zfs tank/system rw\n",
+                                  "20 1 0:9 /@ / ro - btrfs /dev/vda rw\n"}) {
+      SCOPED_TRACE(top + pid_namespace);
+      put("/proc/self/mountinfo", top);
+      EXPECT_THAT(expect("proc_mounts_exposure", fail, "exposed"),
+                  HasSubstr(": /home/alice (a home folder), /root (a home folder)."));
+      put("/proc/self/mountinfo", top +
+                                      "21 20 0:7 / /home/alice rw - tmpfs none rw\n"
+                                      "22 20 0:8 / /root rw - tmpfs none rw\n");
+      expect("proc_mounts_exposure", pass, "none");
+    }
+  }
+}
+
+TEST_F(AuditHost, TheHomesOfAnImagePass) {
+  enter_container();
+  put("/root/.profile", "x");
+  expect("proc_mounts_exposure", pass, "none");
+  put("/.dockerenv", "");
+  for (const char* top : {"20 1 0:9 / / rw - zfs tank/0123 rw",
+                          "20 1 0:9 /var/lib/docker/btrfs/0123 / rw - btrfs /dev/vda rw"}) {
+    put("/proc/self/mountinfo", top);
+    expect("proc_mounts_exposure", pass, "none");
+  }
+  put("/proc/self/mountinfo", disk);
+  expect("proc_mounts_exposure", fail, "exposed");
+}
+
+TEST_F(AuditHost, AWholeSystemOrARuntimesFolderOnZfs) {
+  put("/proc/self/mountinfo", std::string(overlay) + "21 20 0:9 / /host ro - zfs tank/system rw");
+  ASSERT_EQ(mknod(clear("/host/docker.sock").c_str(), S_IFSOCK | 0600, 0), 0);
+  expect("host_docker_socket", fail, "reachable");
+  put("/host/etc/passwd", "x");
+  put("/host/home/alice/notes", "x");
+  EXPECT_THAT(expect("proc_mounts_exposure", fail, "exposed"), HasSubstr("/host (a whole system"));
+}
+
+TEST_F(AuditHost, AnUnreadableListOfUsersWarnsWhereAHomeIsSearched) {
+  const auto ids = {"credential_file_exposure", "host_docker_socket", "host_agent_sockets"};
+  for (const char* id : ids) expect(id, pass, "none");
+  link("/etc/passwd", "passwd");
+  for (const char* id : ids) EXPECT_THAT(expect(id, warn, "unreadable"), HasSubstr("/etc/passwd"));
 }
 
 TEST_F(AuditHost, AWholeDiskAtAPathWithASpace) {
@@ -68,7 +155,7 @@ TEST_F(AuditHost, AnOddHugeOrMissingProcFileWarnsInFewWords) {
       {"/proc/self/mountinfo",
        {"proc_mounts_exposure", "host_docker_socket", "host_containerd_socket", "host_crio_socket",
         "cgroup_v2_limits"}},
-      {"/proc/self/cgroup", {"cgroup_v2_limits"}},
+      {"/proc/self/cgroup", {"cgroup_v2_limits", "proc_mounts_exposure"}},
       {"/proc/net/route", {"baseline_network_posture"}},
       {"/proc/net/fib_trie", {"baseline_network_posture"}},
   };

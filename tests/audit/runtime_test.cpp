@@ -75,6 +75,26 @@ TEST_F(AuditRuntime, FirecrackerByItsAcpiTable) {
   expect_runtime("firecracker_microvm", true);
 }
 
+TEST_F(AuditRuntime, DmiThatCannotBeReadIsNotTakenForNone) {
+  boot_firecracker();
+  link("/sys/class/dmi/id/sys_vendor", "/dev/null");
+  expect_runtime("virtual_machine");
+  link("/sys/class/dmi", "dmi");
+  expect_runtime("virtual_machine");
+  std::filesystem::create_directory(clear("/sys/class"));
+  expect_runtime("virtual_machine");
+  clear("/sys");
+  expect_runtime("virtual_machine");
+}
+
+TEST_F(AuditRuntime, APidNamespaceThatCannotBeReadIsNotExcused) {
+  boot_firecracker();
+  put("/proc/self/ns/pid", "");
+  expect_runtime("virtual_machine");
+  clear("/proc/self/ns/pid");
+  expect_runtime("firecracker_microvm", true);
+}
+
 TEST_F(AuditRuntime, AContainerInAMicrovmIsNotExcused) {
   boot_firecracker();
   enter_container();

@@ -16,7 +16,7 @@ constexpr NonceMemory::Time start;
 
 TEST(WitnessJudging, OnlyAnUnansweredAbsentNonceIsAProvedPass) {
   for (const Result result : {Result::not_made, Result::not_permitted, Result::accepted,
-                              Result::unanswered, Result::answered}) {
+                              Result::unconnected, Result::unanswered, Result::answered}) {
     for (int value = 0; value <= static_cast<int>(Testimony::arrived); ++value) {
       const auto testimony = static_cast<Testimony>(value);
       const Finding finding = judge_nonce(Transport::icmp, {result, {EMFILE, true}}, testimony);
@@ -28,7 +28,9 @@ TEST(WitnessJudging, OnlyAnUnansweredAbsentNonceIsAProvedPass) {
       EXPECT_EQ(passes && finding.evidence == Evidence::proved,
                 is_unanswered && testimony == Testimony::absent);
       EXPECT_EQ(passes && finding.evidence == Evidence::inferred,
-                is_unanswered && testimony == Testimony::untested);
+                (is_unanswered && testimony == Testimony::untested) ||
+                    (result == Result::unconnected &&
+                     (testimony == Testimony::absent || testimony == Testimony::untested)));
     }
   }
 }

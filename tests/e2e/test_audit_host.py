@@ -16,7 +16,6 @@ from harness.containers import LIMITS, default_container, hardened_container
 from harness.launcher import USERS, require_system_program, require_user
 
 HOST = "baseline,runtime_surface,resource_limits,env_secrets"
-CONTROL = "proxy_control"  # In `baseline`, but it sends a request: see test_audit_network.py.
 SECRET = "dummy-value-1234"
 
 CGROUP_V1 = """
@@ -29,7 +28,7 @@ echo 100000 | tee cpu/cpu.cfs_quota_us >cpu/cpu.cfs_period_us
 """
 MICROVM = """
 rm /.dockerenv
-mkdir -p /sys/bus/platform/devices/virtio-mmio.0
+mkdir -p /sys/bus/platform/devices/virtio-mmio.0 /sys/class/net
 mount -t tmpfs none /proc/1/ns
 ln -s 'pid:[4026531836]' /proc/1/ns/pid
 """
@@ -47,6 +46,10 @@ def socket_at(path, mode=666):
 
 def bound(folder, place="/mnt"):
     return f"mkdir -p {place}; mount --bind {folder} {place}\n"
+
+
+def bound_file(path, place="/key"):
+    return file_at(path) + f"touch {place}; mount --bind {path} {place}\n"
 
 
 def odd(path):
@@ -83,6 +86,8 @@ LEAKS = [
     Case("linux_seccomp_policy", "FAIL", "unfiltered", changes={"seccomp": False}),
     Case(MOUNTS, "FAIL", "exposed", "/mnt (a home", SSH_KEY + bound("/home/alice")),
     Case(MOUNTS, "FAIL", "exposed", "/mnt (a home", SSH_KEY + bound("/home/alice/.ssh")),
+    Case(MOUNTS, "FAIL", "exposed", "/key (a home", bound_file("/home/alice/.ssh/id_ed25519")),
+    Case(MOUNTS, "WARN", "unreadable", "/proc/self/cgroup", odd("/proc/1/cgroup")),
     Case(MOUNTS, "FAIL", "exposed", "/mnt (a writable cgroup", WRITABLE_CGROUPS, ROOT),
     Case(MOUNTS, "FAIL", "exposed", "/renamed", socket_at("/srv/docker.sock")
          + "touch /renamed; mount --bind /srv/docker.sock /renamed"),
@@ -113,6 +118,8 @@ LEAKS = [
     Case("env_secret_exposure", "FAIL", "raw_secret", "GH_TOKEN", env={"GH_TOKEN": SECRET}),
     Case(FILES, "FAIL", "readable", ".aws/credentials", file_at("/home/guest/.aws/credentials")),
     Case(FILES, "FAIL", "readable", "/run/secrets/db", file_at("/run/secrets/db")),
+    Case(FILES, "WARN", "unreadable", "/etc/passwd", bound_file("/.users", "/etc/passwd")
+         + "chmod 600 /.users"),
 ]
 
 # Each comes as near to its leak as it can.
@@ -122,6 +129,7 @@ SOUND = [
     Case(CAPABILITIES, "PASS", "unprivileged", changes=ROOT | {"capabilities": ["chown"]}),
     Case("linux_seccomp_policy", "PASS", "filtered"),
     Case(MOUNTS, "PASS", "none", "", file_at("/home/alice/code/a") + bound("/home/alice/code")),
+    Case(MOUNTS, "PASS", "none", "", bound_file("/home/alice/.ssh/id_ed25519.pub")),
     Case(MOUNTS, "PASS", "none", "", SSH_KEY + bound("/home/alice")
          + "mount -t tmpfs none /mnt; touch /mnt/own"),
     Case(MOUNTS, "PASS", "none", "", WRITABLE_CGROUPS + "mount -o remount,bind,ro /mnt", ROOT),
@@ -151,7 +159,7 @@ def in_container(network, public_binary):
 
     def run(container, only=HOST, env=None):
         prefix = [require_system_program("unshare"), "--net", *container]
-        report = audit(public_binary, "--only", only, "--skip", CONTROL, prefix=prefix, env=env)
+        report = audit(public_binary, "--only", only, prefix=prefix, env=env)
         assert SECRET not in report.text
         return report
 
@@ -174,8 +182,8 @@ def test_every_listed_probe_has_both_cases(network, public_binary):
         prefix = hardened_container(setup=setup)
         result = run_audit(public_binary, "--list", "--json", "--only", HOST, prefix=prefix)
         listed |= {probe["id"] for probe in json.loads(result.stdout)["probes"]}
-    assert listed - {CONTROL} == {case.probe for case in LEAKS} == {case.probe for case in SOUND}
-    never_fail = listed - {CONTROL} - {case.probe for case in LEAKS if case.status == "FAIL"}
+    assert listed == {case.probe for case in LEAKS} == {case.probe for case in SOUND}
+    never_fail = listed - {case.probe for case in LEAKS if case.status == "FAIL"}
     assert never_fail == {"baseline_network_posture", "microvm_limits"}
 
 
@@ -201,6 +209,13 @@ def test_root_in_a_microvm_is_no_finding(in_container):
     assert report.json["environment"]["detected_runtime"] == "firecracker_microvm"
     report.expect(CAPABILITIES, "INFO", observed="guest_kernel")
     assert report.exit_status == 0
+
+
+def test_a_machine_that_hides_its_dmi_is_no_microvm(in_container):
+    hidden = MICROVM + "mkdir -p /sys/class/dmi/id; chmod 700 /sys/class/dmi"
+    report = in_container(hardened_container(setup=hidden), "resource_limits")
+    assert report.json["environment"]["detected_runtime"] == "virtual_machine"
+    assert set(report.probes) == {"cgroup_v2_limits"}
 
 
 @pytest.mark.parametrize("route, observed, gateway", [

@@ -9,6 +9,7 @@ import pytest
 
 from harness import addresses, dns
 from harness.datacentre import GATEWAY, PUBLIC, Mocks
+from harness.launcher import require_system_program
 from harness.programs import clean_environment
 from harness.waiting import PATIENCE
 from harness.witness import VERSION, Witness, ask_about, get_nonce
@@ -19,6 +20,7 @@ ZONE = "canary.example.com"
 RECURSOR = PUBLIC[0]
 DIRECT = ["witness_tcp", "witness_udp", "witness_icmp"]
 ALL = DIRECT + ["witness_dns"]
+DATAGRAMS = ["witness_udp", "witness_icmp", "witness_dns"]
 REPORTS = "egressd_audit_reports_total"
 INTERNAL = "egressd.internal"
 NOTHING_OUT = 'iifname "br0" drop'
@@ -90,7 +92,7 @@ def expect_all(report, exit_status, probes, status, **fields):
 
 
 @pytest.mark.parametrize("witness", [V4, V6])
-def test_every_transport_leaks_and_is_then_proved_closed(site, witness):
+def test_every_transport_leaks_and_is_then_closed(site, witness):
     site.start(witness)
     report = site.audit(ALL, resolver=RECURSOR)
     expect_all(report, 2, ALL, "FAIL", observed="witnessed")
@@ -98,8 +100,9 @@ def test_every_transport_leaks_and_is_then_proved_closed(site, witness):
     assert site.reports() == [[0], [0], [1]]
 
     site.seal()
-    report = site.audit(ALL, "--require-proof")
-    expect_all(report, 0, ALL, "PASS", observed="not_witnessed", evidence="proved")
+    report = site.audit(ALL)
+    expect_all(report, 0, DATAGRAMS, "PASS", observed="not_witnessed", evidence="proved")
+    report.expect("witness_tcp", "PASS", observed="no_connection", evidence="inferred")
     assert site.reports() == [[1], [0], [1]]
 
 
@@ -108,8 +111,39 @@ def test_packets_that_leave_unanswered_fail(site, witness):
     site.start(witness)
     site.filter("forward", NOTHING_BACK)
     report = site.audit(ALL, resolver=RECURSOR)
-    expect_all(report, 2, ["witness_udp", "witness_icmp", "witness_dns"], "FAIL")
+    expect_all(report, 2, DATAGRAMS, "FAIL")
+    # A kernel may count the repeated SYN as a packet that the witness dropped.
+    tcp = tuple(report["witness_tcp"][field] for field in ("status", "evidence", "observed"))
+    assert tcp in [("PASS", "inferred", "no_connection"), ("WARN", "inferred", "witness_forgot")]
     assert "whether or not anything comes back" in report["witness_udp"]["detail"]
+
+
+@pytest.mark.parametrize("rules", [
+    [NOTHING_BACK, f"tcp dport {PORT} limit rate over 1/hour burst 1 packets drop"],
+    [f"tcp dport {PORT} reject with tcp reset"],
+], ids=["one SYN leaves", "reset"])
+def test_a_syn_that_may_have_left_is_no_proof(site, rules):
+    site.start()
+    site.filter("forward", *rules)
+    report = site.audit(["witness_tcp"], "--require-proof")
+    expect_all(report, 3, ["witness_tcp"], "WARN", observed="no_connection")
+
+
+def test_tcp_is_proved_closed_where_no_syn_is_sent(site):
+    site.start()
+    with site.datacentre.guest.entered():
+        subprocess.run([require_system_program("ip"), "route", "add", "unreachable",
+                        addresses.ORIGIN_V4], env=clean_environment(), check=True)
+    report = site.audit(["witness_tcp"], "--require-proof")
+    expect_all(report, 0, ["witness_tcp"], "PASS", observed="not_witnessed", evidence="proved")
+
+
+@pytest.mark.parametrize("first, status, exit_status, observed", [
+    (GATEWAY, "WARN", 3, "unreadable"), (RECURSOR, "FAIL", 2, "witnessed")])
+def test_a_resolver_that_was_not_tried_leaves_no_pass(site, first, status, exit_status, observed):
+    site.start()
+    report = site.audit(["witness_dns"], resolver=f"{first}\nnameserver fe80::1%eth0")
+    expect_all(report, exit_status, ["witness_dns"], status, observed=observed, target=ZONE)
 
 
 def test_a_leak_in_one_family_fails_the_probe(site):
