@@ -1,5 +1,5 @@
 // A secret value. It cannot be copied or printed, and its memory is wiped when it ends. Its
-// operations yield other secrets; only injection and masking can see the bytes.
+// operations yield other secrets; only injection, masking and hashing can see the bytes.
 #pragma once
 
 #include <cstddef>
@@ -38,6 +38,7 @@ class Secret {
   bool operator==(const Secret& other) const;
 
  private:
+  friend class Fingerprint;
   friend class MaskPatterns;
   friend class Token;
 

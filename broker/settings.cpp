@@ -51,15 +51,6 @@ std::vector<Host> read_hosts(const ConfigValue& value) {
   return hosts;
 }
 
-std::optional<std::string> read_variable_name(const ConfigValue& value) {
-  auto name = value.string();
-  if (name && (!is_made_of(*name, "_") || is_digit(name->front()))) {
-    value.error("this must be a variable's name, such as \"API_TOKEN\": no '$', and not its value");
-    return std::nullopt;
-  }
-  return name;
-}
-
 CredentialSource read_source(const ConfigValue& value) {
   constexpr std::string_view choices = R"(from.env = "API_TOKEN" or from.file = "api.token")";
   if (!value.is_table()) {

@@ -3,27 +3,18 @@
 #pragma once
 
 #include <cstdint>
-#include <filesystem>
 #include <optional>
 #include <string>
-#include <variant>
 #include <vector>
 
+#include "broker/local_secret.hpp"
 #include "policy/request/host.hpp"
 
 namespace egressd {
 
 class ConfigTable;
 
-struct EnvSource {
-  std::string variable;
-};
-
-struct FileSource {
-  std::filesystem::path path;
-};
-
-using CredentialSource = std::variant<EnvSource, FileSource>;
+using CredentialSource = LocalSource;
 
 // The one place in a request where the secret is written.
 struct CredentialPlace {

@@ -11,6 +11,8 @@ class ConfigTable;
 struct CaFiles {
   std::filesystem::path certificate;
   std::filesystem::path key;
+
+  bool operator==(const CaFiles&) const = default;
 };
 
 // At most one is set. With neither, the CA lives in the XDG state folder.
@@ -20,6 +22,8 @@ struct CaSettings {
 
   // Where the CA is or will be. Throws std::runtime_error if the default folder cannot be named.
   CaFiles files() const;
+
+  bool operator==(const CaSettings&) const = default;
 };
 
 CaSettings read_ca_settings(const ConfigTable& root);

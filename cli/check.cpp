@@ -19,10 +19,10 @@ bool check_file(const std::string& file) {
   if (!configuration) return false;
   print_warnings(*configuration);
   fmt::print("{}: ok ({}, {}, {}, {}), digest {}\n", printable(file, 4096),
-             counted(configuration->policy->allow_rules().size(), "allow rule"),
-             counted(configuration->policy->deny_rules().size(), "deny rule"),
+             counted(configuration->sandboxes.at(0).policy->allow_rules().size(), "allow rule"),
+             counted(configuration->sandboxes.at(0).policy->deny_rules().size(), "deny rule"),
              counted(configuration->credentials.size(), "credential"),
-             counted(configuration->tests.size(), "test"), configuration->digest);
+             counted(configuration->sandboxes.at(0).tests.size(), "test"), configuration->digest);
   return true;
 }
 

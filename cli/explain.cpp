@@ -120,11 +120,12 @@ int explain(const ExplainOptions& options) {
   const Trial trial = trial_of(options);
   const auto configuration = load_or_report(options.policy);
   if (!configuration) return bad_configuration_status;
-  const Judgement judgement = judge(*configuration->policy, trial, configuration->listen.all());
+  const Judgement judgement =
+      judge(*configuration->sandboxes.at(0).policy, trial, configuration->listen.all());
   if (options.json) {
     print_json(judgement);
   } else {
-    print_text(*configuration->policy, judgement);
+    print_text(*configuration->sandboxes.at(0).policy, judgement);
   }
   return judgement.refusal ? refused_status : 0;
 }

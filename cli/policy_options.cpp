@@ -30,11 +30,11 @@ std::optional<Configuration> load_or_report(const PolicyOptions& options) {
     if (const auto choice = parse_preset_choice(flag); !choice)
       throw UsageError("--use: " + choice.error());
   }
-  std::optional<std::filesystem::path> file;
-  if (options.file) file = *options.file;
-  auto configuration = load_configuration(file, options.allow, options.use);
+  LoadRequest request{.allow = options.allow, .use = options.use, .sandbox = options.sandbox};
+  if (options.file) request.file = *options.file;
+  auto configuration = load_configuration(request);
   if (configuration) return std::move(*configuration);
-  fmt::print(stderr, "{}\n", configuration.error());
+  fmt::print(stderr, "{}\n", configuration.error().message);
   return std::nullopt;
 }
 

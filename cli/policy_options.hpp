@@ -19,6 +19,7 @@ struct PolicyOptions {
   std::optional<std::string> file;
   std::vector<std::string> allow;
   std::vector<std::string> use;
+  std::optional<std::string> sandbox;
 };
 
 Argument config_argument(PolicyOptions& options);  // -c FILE

@@ -24,14 +24,6 @@ struct RunOptions {
   std::vector<std::string> writable;
 };
 
-bool is_sandbox_name(std::string_view name) {
-  const auto is_plain = [](char c) {
-    return is_alphanumeric(c) || c == '-' || c == '_' || c == '.';
-  };
-  return !name.empty() && name.size() <= 64 && is_alphanumeric(name.front()) &&
-         std::ranges::all_of(name, is_plain);
-}
-
 LaunchOptions checked(const RunOptions& options) {
   LaunchOptions launch = options.launch;
   if (launch.command.empty())

@@ -29,14 +29,15 @@ void test_file(const std::string& file, Tally& tally) {
     ++tally.failed;
     return;
   }
-  if (configuration->tests.empty()) {
+  if (configuration->sandboxes.at(0).tests.empty()) {
     fmt::print(stderr, "{}: error: no tests; add a [[test]] table with `request` and `expect`\n",
                printable(file, 4096));
     ++tally.failed;
   }
   const std::vector<Endpoint> listeners = configuration->listen.all();
-  for (const TestCase& test : configuration->tests) {
-    const Judgement judgement = judge(*configuration->policy, test.trial, listeners);
+  for (const TestCase& test : configuration->sandboxes.at(0).tests) {
+    const Judgement judgement =
+        judge(*configuration->sandboxes.at(0).policy, test.trial, listeners);
     if (test.is_met_by(judgement)) {
       ++tally.passed;
     } else {

@@ -1,51 +1,22 @@
 #include "proxy/configuration.hpp"
 
 #include <fmt/core.h>
-#include <openssl/sha.h>
 
-#include <array>
-#include <cerrno>
-#include <cstdio>
-#include <system_error>
+#include <algorithm>
+#include <climits>
+#include <set>
 #include <utility>
 
-#include "policy/config/reader.hpp"
 #include "policy/config/rules.hpp"
-#include "policy/policy.hpp"
-#include "policy/presets/use.hpp"
+#include "proxy/config/sandbox_policy.hpp"
 #include "wire/ascii.hpp"
 
 namespace egressd {
 namespace {
 
-struct CloseFile {
-  void operator()(std::FILE* file) const { static_cast<void>(std::fclose(file)); }
-};
+using Warnings = tl::expected<std::vector<std::string>, std::string>;
 
-// Stops soon after `limit` bytes, so the caller sees that there are too many.
-tl::expected<std::string, std::error_code> read_file(const std::filesystem::path& path,
-                                                     std::size_t limit) {
-  const std::unique_ptr<std::FILE, CloseFile> file(std::fopen(path.c_str(), "rbe"));
-  std::string bytes;
-  std::array<char, 16384> block{};
-  while (file && bytes.size() <= limit && std::feof(file.get()) == 0 &&
-         std::ferror(file.get()) == 0) {
-    bytes.append(block.data(), std::fread(block.data(), 1, block.size(), file.get()));
-  }
-  if (file && std::ferror(file.get()) == 0) return bytes;
-  return tl::make_unexpected(std::error_code(errno, std::generic_category()));
-}
-
-std::string digest_of(std::string_view text, std::span<const std::string> allow_flags,
-                      const std::string& presets) {
-  // Neither the text nor a flag can hold a NUL, so no two inputs join into the same bytes.
-  std::string all(text);
-  for (const std::string& flag : allow_flags) all += '\0' + flag;
-  if (!presets.empty()) all += '\0' + presets;
-  std::array<std::uint8_t, SHA256_DIGEST_LENGTH> digest{};
-  SHA256(reinterpret_cast<const unsigned char*>(all.data()), all.size(), digest.data());
-  return to_hex(std::span(digest).first(8));
-}
+constexpr std::size_t max_files_with_errors = 20;
 
 std::vector<CredentialScope> scopes_of(const std::vector<CredentialSettings>& credentials) {
   std::vector<CredentialScope> scopes;
@@ -57,7 +28,6 @@ std::vector<CredentialScope> scopes_of(const std::vector<CredentialSettings>& cr
 void read_settings(const ConfigTable& root, Configuration& configuration) {
   root.require("version", "version = 1, at the top of the file").integer(1, 1);
   root["mode"].choice({"enforce"});
-  configuration.describe = root["describe"].boolean().value_or(true);
   configuration.credentials = read_credentials(root);
   configuration.ca = read_ca_settings(root);
   configuration.listen = read_listen_settings(root);
@@ -66,63 +36,155 @@ void read_settings(const ConfigTable& root, Configuration& configuration) {
   configuration.log = read_log_settings(root);
   configuration.audit = read_audit_settings(root);
   configuration.dns_answer = read_dns_answer(root);
-  configuration.tests = read_test_cases(root);
+}
+
+Warnings read_sole_sandbox(ConfigDocument& document, const FlagRules& flags,
+                           Configuration& configuration) {
+  const ConfigTable root = document.root();
+  SandboxSettings& sandbox = configuration.sandboxes.emplace_back();
+  sandbox.name = configuration.request.sandbox.value_or("default");
+  sandbox.describe = root["describe"].boolean().value_or(true);
+  sandbox.budget = read_budget(root["budget"]);
+  const std::vector<CredentialScope> scopes = scopes_of(configuration.credentials);
+  for (const CredentialScope& scope : scopes) sandbox.credentials.push_back(scope.name);
+  const std::vector<std::string> of_flags =
+      read_policy(document, Grants(scopes), flags, {}, sandbox);
+  configuration.digest = sandbox.digest;
+  Warnings warnings = document.finish();
+  if (warnings) warnings->insert(warnings->end(), of_flags.begin(), of_flags.end());
+  return warnings;
+}
+
+std::optional<std::string> fault_of_request(const Configuration& configuration) {
+  const LoadRequest& request = configuration.request;
+  const std::string file = printable(request.file.value_or("").native(), PATH_MAX);
+  if (request.sandbox && configuration.chosen() == nullptr) {
+    return fmt::format("{}: error: there is no [sandbox.{}]; the sandboxes are {}", file,
+                       printable(*request.sandbox, 64), configuration.sandbox_names());
+  }
+  if (!request.sandbox && !(request.allow.empty() && request.use.empty())) {
+    return file +
+           ": error: with [sandbox] tables, --allow and --use do not say which sandbox they "
+           "are for; put the rules in its policy file";
+  }
+  return std::nullopt;
+}
+
+// Several sandboxes may share a file, whose messages are then given once.
+Warnings load_policy_files(std::span<const CredentialScope> scopes, const FlagRules& flags,
+                           std::span<const DenyRule> shared, Configuration& configuration,
+                           std::vector<std::string> warnings) {
+  const FlagRules no_flags;
+  std::set<std::string> seen;
+  std::string errors;
+  std::size_t failures = 0;
+  for (SandboxSettings& sandbox : configuration.sandboxes) {
+    configuration.stamps.note(sandbox.policy_file.value_or(""));
+    const bool is_named = sandbox.name == configuration.request.sandbox;
+    const Warnings loaded = load_policy_file(scopes, is_named ? flags : no_flags, shared, sandbox);
+    if (loaded) {
+      std::ranges::copy_if(*loaded, std::back_inserter(warnings),
+                           [&seen](const std::string& text) { return seen.insert(text).second; });
+    } else if (seen.insert(loaded.error()).second && ++failures <= max_files_with_errors) {
+      errors += (errors.empty() ? "" : "\n") + loaded.error();
+    }
+  }
+  if (failures > max_files_with_errors) {
+    errors += fmt::format("\n... and errors in {} more files", failures - max_files_with_errors);
+  }
+  if (failures != 0) return tl::make_unexpected(errors);
+  return warnings;
+}
+
+Warnings read_named_sandboxes(ConfigDocument& document, const FlagRules& flags,
+                              Configuration& configuration) {
+  const ConfigTable root = document.root();
+  const std::vector<CredentialScope> scopes = scopes_of(configuration.credentials);
+  configuration.sandboxes =
+      read_sandboxes(root, Grants(scopes), root["describe"].boolean().value_or(true));
+  const std::vector<DenyRule> shared = read_deny_rules(root);
+  for (const std::string_view key : {"allow", "use", "test"}) {
+    root.forbid(key, fmt::format("with [sandbox] tables, `{}` here would apply to no sandbox; move "
+                                 "it to a sandbox's policy file",
+                                 key));
+  }
+  root.forbid("budget",
+              "with [sandbox] tables each has its own budget; move it to [sandbox.NAME.budget]");
+  Warnings warnings = document.finish();
+  if (!warnings) return warnings;
+  if (auto fault = fault_of_request(configuration)) return tl::make_unexpected(std::move(*fault));
+
+  warnings = load_policy_files(scopes, flags, shared, configuration, std::move(*warnings));
+  std::string text(document.text());
+  for (const SandboxSettings& sandbox : configuration.sandboxes) text += '\0' + sandbox.digest;
+  configuration.digest = digest_of(text);
+  return warnings;
+}
+
+void stamp_secrets(Configuration& configuration) {
+  const auto note = [&configuration](const auto& source) {
+    if (const auto* file = std::get_if<FileSource>(&source)) configuration.stamps.note(file->path);
+  };
+  for (const CredentialSettings& credential : configuration.credentials) note(credential.source);
+  for (const SandboxSettings& sandbox : configuration.sandboxes) {
+    if (sandbox.token) note(*sandbox.token);
+  }
+}
+
+tl::expected<Configuration, LoadFailure> parse(std::string_view text, Configuration configuration) {
+  const LoadRequest& request = configuration.request;
+  const auto fail = [&configuration](std::string message) {
+    return tl::make_unexpected(LoadFailure{std::move(message), std::move(configuration.stamps)});
+  };
+  const auto flags = parse_flag_rules(request.allow, request.use);
+  if (!flags) return fail(flags.error());
+  ConfigDocument document(text, request.file.value_or(""));
+  read_settings(document.root(), configuration);
+  // An empty [sandbox] table counts: a host whose last sandbox has gone serves nobody.
+  configuration.identifies = static_cast<bool>(document.root()["sandbox"]);
+  Warnings warnings = configuration.identifies
+                          ? read_named_sandboxes(document, *flags, configuration)
+                          : read_sole_sandbox(document, *flags, configuration);
+  if (!warnings) return fail(std::move(warnings.error()));
+  stamp_secrets(configuration);
+  configuration.warnings = std::move(*warnings);
+  return configuration;
 }
 
 }  // namespace
 
-tl::expected<Configuration, std::string> parse_configuration(
-    std::string_view text, const std::filesystem::path& file,
-    std::span<const std::string> allow_flags, std::span<const std::string> use_flags) {
-  Configuration configuration;
-  std::vector<AllowRule> extra_rules;
-  for (const std::string& flag : allow_flags) {
-    auto rule = parse_allow_flag(flag);
-    if (!rule) return tl::make_unexpected(rule.error());
-    for (const std::string& warning : warnings_about(*rule)) {
-      configuration.warnings.push_back("--allow: warning: " + warning);
-    }
-    extra_rules.push_back(std::move(*rule));
-  }
-  std::vector<PresetChoice> choices;
-  for (const std::string& flag : use_flags) {
-    auto choice = parse_preset_choice(flag);
-    if (!choice) return tl::make_unexpected("--use: " + choice.error());
-    choices.push_back(std::move(*choice));
-  }
-
-  ConfigDocument document(text, file);
-  const ConfigTable root = document.root();
-  read_settings(root, configuration);
-  const std::vector<CredentialScope> scopes = scopes_of(configuration.credentials);
-  const UsedPresets presets = read_presets(root, scopes, choices);
-  extra_rules.insert(extra_rules.end(), presets.rules.begin(), presets.rules.end());
-  for (const std::string& warning : presets.flag_warnings) {
-    configuration.warnings.push_back("--use: warning: " + warning);
-  }
-  Rules rules = read_rules(root, scopes, std::move(extra_rules));
-  warn_of_unattached_credentials(root, presets, rules.allow);
-  const auto warnings = document.finish();
-  if (!warnings) return tl::make_unexpected(warnings.error());
-
-  configuration.warnings.insert(configuration.warnings.begin(), warnings->begin(), warnings->end());
-  configuration.policy = std::make_shared<Policy>(std::move(rules.allow), std::move(rules.deny));
-  configuration.digest = digest_of(document.text(), allow_flags, presets.text);
-  if (!file.empty()) configuration.source = file;
-  return configuration;
+const SandboxSettings* Configuration::chosen() const {
+  if (!request.sandbox) return sandboxes.size() == 1 ? &sandboxes.front() : nullptr;
+  const auto found = std::ranges::find(sandboxes, *request.sandbox, &SandboxSettings::name);
+  return found == sandboxes.end() ? nullptr : &*found;
 }
 
-tl::expected<Configuration, std::string> load_configuration(
-    const std::optional<std::filesystem::path>& file, std::span<const std::string> allow_flags,
-    std::span<const std::string> use_flags) {
-  if (!file) return parse_configuration("version = 1\n", {}, allow_flags, use_flags);
-  const auto text = read_file(*file, max_config_size);
-  if (!text) {
-    return tl::make_unexpected(
-        fmt::format("{}: error: cannot read the file ({}); name a readable TOML file",
-                    printable(file->native(), 4096), text.error().message()));
+std::string Configuration::sandbox_names() const {
+  constexpr std::size_t most = 10;
+  std::string names;
+  for (const SandboxSettings& sandbox :
+       std::span(sandboxes).first(std::min(most, sandboxes.size()))) {
+    names += (names.empty() ? "" : ", ") + sandbox.name;
   }
-  return parse_configuration(*text, *file, allow_flags, use_flags);
+  if (sandboxes.size() > most) names += fmt::format(" and {} more", sandboxes.size() - most);
+  return names.empty() ? "none" : names;
+}
+
+tl::expected<Configuration, LoadFailure> parse_configuration(std::string_view text,
+                                                             const LoadRequest& request) {
+  return parse(text, {.request = request});
+}
+
+tl::expected<Configuration, LoadFailure> load_configuration(const LoadRequest& request) {
+  if (!request.file) return parse_configuration("version = 1\n", request);
+  Configuration configuration{.request = request};
+  configuration.stamps.note(*request.file);
+  const auto text = read_config_file(*request.file, request.file_kinds);
+  if (text) return parse(*text, std::move(configuration));
+  return tl::make_unexpected(
+      LoadFailure{fmt::format("{}: error: cannot read the file ({}); name a readable TOML file",
+                              printable(request.file->native(), PATH_MAX), text.error()),
+                  std::move(configuration.stamps)});
 }
 
 }  // namespace egressd

@@ -1,11 +1,9 @@
-// Everything that one file and the command line say, checked as a whole. Loading reads that file
-// and nothing else: no secret, no certificate, no socket.
+// Everything that the main file, the policy files that it names and the command line say, checked
+// as a whole. Loading reads those files and nothing else: no secret, no certificate, no socket.
 #pragma once
 
 #include <filesystem>
-#include <memory>
 #include <optional>
-#include <span>
 #include <string>
 #include <string_view>
 #include <tl/expected.hpp>
@@ -13,19 +11,30 @@
 
 #include "broker/settings.hpp"
 #include "certs/settings.hpp"
-#include "policy/config/test_case.hpp"
+#include "proxy/config/files.hpp"
+#include "proxy/config/sandbox_settings.hpp"
 #include "proxy/settings.hpp"
 #include "proxy/witness/settings.hpp"
 #include "wire/ip.hpp"
 
 namespace egressd {
 
-class Policy;
+struct LoadRequest {
+  std::optional<std::filesystem::path> file;  // absent: every setting has its default
+  std::vector<std::string> allow;             // --allow flags
+  std::vector<std::string> use;               // --use flags
+  // The [sandbox.NAME] that the flags are for. Without such tables, the one sandbox's name.
+  std::optional<std::string> sandbox;
+  FileKinds file_kinds = FileKinds::any;
+};
 
 struct Configuration {
-  std::shared_ptr<const Policy> policy;
-  bool describe = true;
-  std::string digest;  // 16 hexadecimal digits, of the file, the --allow flags and the presets
+  LoadRequest request;
+  FileStamps stamps;   // of the files that were read, and of the secrets' files
+  std::string digest;  // 16 hexadecimal digits, of the files, the flags and the presets
+  // False without a [sandbox] table: then there is one sandbox, and every client is in it.
+  bool identifies = false;
+  std::vector<SandboxSettings> sandboxes;
   std::vector<CredentialSettings> credentials;
   CaSettings ca;
   ListenSettings listen;
@@ -34,20 +43,24 @@ struct Configuration {
   LogSettings log;
   AuditSettings audit;
   std::vector<IpAddress> dns_answer;  // empty: the address that the query was sent to
-  std::vector<TestCase> tests;
   std::vector<std::string> warnings;  // ready to print, each without a final newline
-  std::optional<std::filesystem::path> source;
+
+  // The sandbox that the request named, or the only one. Otherwise null.
+  const SandboxSettings* chosen() const;
+  // The first few, for a message.
+  std::string sandbox_names() const;
 };
 
-// Without a file, every setting has its default. The file's rules come first, then --allow, then
-// presets. The error is ready to print, without a final newline.
-tl::expected<Configuration, std::string> load_configuration(
-    const std::optional<std::filesystem::path>& file, std::span<const std::string> allow_flags,
-    std::span<const std::string> use_flags = {});
+struct LoadFailure {
+  std::string message;  // ready to print, without a final newline
+  FileStamps stamps;
+};
 
-// The same for text that has been read already. `file` is never opened.
-tl::expected<Configuration, std::string> parse_configuration(
-    std::string_view text, const std::filesystem::path& file,
-    std::span<const std::string> allow_flags, std::span<const std::string> use_flags = {});
+// A sandbox's own rules come first, then --allow, then presets.
+tl::expected<Configuration, LoadFailure> load_configuration(const LoadRequest& request);
+
+// The same for a main file that has been read already.
+tl::expected<Configuration, LoadFailure> parse_configuration(std::string_view text,
+                                                             const LoadRequest& request);
 
 }  // namespace egressd

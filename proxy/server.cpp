@@ -7,6 +7,7 @@
 #include "proxy/downstream/monitor.hpp"
 #include "proxy/io/notice.hpp"
 #include "proxy/io/socket.hpp"
+#include "proxy/reload/reloader.hpp"
 #include "proxy/worker.hpp"
 
 namespace egressd {
@@ -15,38 +16,27 @@ namespace {
 constexpr std::chrono::seconds housekeeping_interval{1};
 constexpr std::size_t max_monitor_connections = 64;
 
-std::set<std::uint16_t> metrics_ports_of(const std::vector<Listener>& listeners) {
-  std::set<std::uint16_t> ports;
-  for (const auto& [kind, socket] : listeners) {
-    if (kind == Listener::Kind::metrics) ports.insert(local_endpoint(socket.get()).port);
+std::vector<BoundListener> bound(const std::vector<Listener>& listeners) {
+  std::vector<BoundListener> all;
+  all.reserve(listeners.size());
+  for (const auto& [kind, socket] : listeners) all.push_back({kind, local_endpoint(socket.get())});
+  return all;
+}
+
+Surroundings surroundings_of(const std::vector<BoundListener>& listeners,
+                             const ServerOptions& options) {
+  Surroundings surroundings{.observe = options.observe};
+  for (const auto& [kind, endpoint] : listeners) {
+    if (kind == Listener::Kind::metrics) surroundings.metrics_ports.insert(endpoint.port);
   }
-  return ports;
+  return surroundings;
 }
 
-std::shared_ptr<const Sandbox> make_sandbox(const Configuration& configuration,
-                                            const std::vector<Listener>& listeners,
-                                            const ServerOptions& options, Metrics& metrics) {
-  const std::string& name = options.sandbox_name;
-  return std::make_shared<const Sandbox>(
-      Sandbox{.name = name,
-              .policy = configuration.policy,
-              .digest = configuration.digest,
-              .describe = configuration.describe,
-              .audit = configuration.audit,
-              .metrics_ports = metrics_ports_of(listeners),
-              .metrics = std::make_unique<SandboxMetrics>(metrics, name, *configuration.policy),
-              .flood_guard = std::make_shared<FloodGuard>(),
-              .audit_ledger = std::make_shared<AuditLedger>(),
-              .observe = options.observe});
-}
-
-OwnAddresses find_own_addresses(const std::vector<Listener>& listeners) {
+OwnAddresses find_own_addresses(const std::vector<BoundListener>& listeners) {
   auto interfaces = interface_addresses();
   if (!interfaces) throw_errno("cannot read this machine's addresses");
   OwnAddresses own{.interfaces = std::move(*interfaces)};
-  for (const Listener& listener : listeners) {
-    own.listeners.push_back(local_endpoint(listener.socket.get()));
-  }
+  for (const BoundListener& listener : listeners) own.listeners.push_back(listener.endpoint);
   return own;
 }
 
@@ -54,43 +44,43 @@ OwnAddresses find_own_addresses(const std::vector<Listener>& listeners) {
 
 class Server::Parts {
  public:
-  Parts(const Configuration& configuration, const Authority& authority, Broker& broker,
+  Parts(Configuration configuration, const Authority& authority, std::shared_ptr<Broker> broker,
         std::vector<Listener> listeners, const ServerOptions& options)
       : limits_(fit_to_machine(configuration.limits)),
-        own_addresses_(find_own_addresses(listeners)),
+        listeners_(bound(listeners)),
+        own_addresses_(find_own_addresses(listeners_)),
         log_(configuration.log, [this](std::uint64_t n) { metrics_.count_log_failures(n); }),
         guest_tls_(authority),
         origin_tls_(configuration.upstream.ca_file),
-        sandbox_(make_sandbox(configuration, listeners, options, metrics_)),
-        dns_(sandbox_, configuration.dns_answer, recorder_) {
+        reloader_(loop_, workers_, metrics_, recorder_,
+                  std::make_shared<Tenancy>(std::move(configuration), std::move(broker),
+                                            surroundings_of(listeners_, options), nullptr)) {
     if (!options.defers_system_roots) origin_tls_.load_system_roots();
     metrics_.set_ca_expiry(authority.expiry());
-    broker.report_fetches([this](const std::string& credential, bool succeeded) {
-      metrics_.count_fetch(credential, succeeded);
-    });
     const Services services{.limits = limits_,
-                            .upstream = configuration.upstream,
+                            .upstream = reloader_.started().upstream,
                             .ca_pem = authority.certificate_pem(),
                             .guest_tls = guest_tls_,
                             .origin_tls = origin_tls_,
-                            .broker = broker,
-                            .log = log_};
+                            .log = log_,
+                            .metrics = metrics_};
     while (workers_.size() < limits_.workers) {
-      workers_.push_back(std::make_unique<Worker>(services, sandbox_, own_addresses_));
+      workers_.push_back(std::make_unique<Worker>(services, reloader_.tenancy(), own_addresses_));
     }
     for (Listener& listener : listeners) start(std::move(listener));
     housekeeping_.set(housekeeping_interval);
+    if (options.reloads != ServerOptions::Reloads::never) {
+      reloader_.enable(surroundings_of(listeners_, options),
+                       options.reloads == ServerOptions::Reloads::on_change);
+    }
   }
   Parts(const Parts&) = delete;
   Parts& operator=(const Parts&) = delete;
 
   ~Parts() {
     workers_.clear();
-    recorder_.write_merged(*sandbox_);
+    write_merged();
   }
-
-  EventLoop& loop() { return loop_; }
-  const Limits& limits() const { return limits_; }
 
   void begin_drain() {
     guest_listeners_.cancel();
@@ -101,6 +91,8 @@ class Server::Parts {
   }
 
  private:
+  friend class Server;
+
   void start(Listener listener) {
     using Kind = Listener::Kind;
     const Kind kind = listener.kind;
@@ -123,12 +115,23 @@ class Server::Parts {
       return;
     }
     const bool is_dns = kind == Listener::Kind::dns_tcp;
-    accepted.ticket = admission_.admit(accepted.client.address);
-    if (!accepted.ticket || (is_dns && accepted.ticket->is_over_cap())) {
-      recorder_.record(*sandbox_, {.kind = is_dns ? Record::Kind::dns : Record::Kind::connect,
-                                   .id = recorder_.new_id(),
-                                   .client = accepted.client,
-                                   .reason = Reason::overloaded});
+    const Sandbox& sandbox = *reloader_.tenancy()->identify({accepted.client});
+    auto ticket = admission_.admit(sandbox, accepted.client.address, accepted.socket.get());
+    std::optional<Reason> refused;
+    if (ticket) {
+      accepted.ticket = std::move(*ticket);
+    } else {
+      refused = ticket.error();
+    }
+    if (!refused && is_dns && !sandbox.is_nobody()) {
+      if (const Outcome entered = accepted.ticket->enter(sandbox); !entered)
+        refused = entered.error().reason;
+    }
+    if (refused) {
+      recorder_.record(sandbox, {.kind = is_dns ? Record::Kind::dns : Record::Kind::connect,
+                                 .id = recorder_.new_id(),
+                                 .client = accepted.client,
+                                 .reason = refused});
     } else if (is_dns) {
       tasks_.add(answer_dns(std::move(accepted)));
     } else {
@@ -149,8 +152,13 @@ class Server::Parts {
     co_await dns_.serve_tcp(session, accepted.client);
   }
 
+  void write_merged() {
+    for (const auto& sandbox : reloader_.tenancy()->sandboxes()) recorder_.write_merged(*sandbox);
+    recorder_.write_merged(*reloader_.tenancy()->nobody());
+  }
+
   void keep_house() {
-    recorder_.write_merged(*sandbox_);
+    write_merged();
     auto interfaces = interface_addresses();
     if (interfaces && *interfaces != own_addresses_.interfaces) {
       own_addresses_.interfaces = std::move(*interfaces);
@@ -166,20 +174,21 @@ class Server::Parts {
 
   // In the order of their dependencies: each is destroyed before what it uses.
   Limits limits_;
+  std::vector<BoundListener> listeners_;
   OwnAddresses own_addresses_;
   Metrics metrics_;
   DecisionLog log_;
   GuestTls guest_tls_;
   OriginTls origin_tls_;
-  std::shared_ptr<const Sandbox> sandbox_;
   Admission admission_{limits_.max_connections, limits_.max_connections_per_client, metrics_};
-  std::vector<std::unique_ptr<Worker>> workers_;
+  Reloader::Workers workers_;
 
   EventLoop loop_;
   BufferPool buffers_;
   Drain drain_{loop_};
-  Recorder recorder_{log_};
-  DnsServer dns_;
+  Recorder recorder_{log_, metrics_};
+  Reloader reloader_;
+  DnsServer dns_{reloader_.tenancy(), recorder_};
   Clock::time_point drain_end_;
   Timer drain_check_{loop_, [this] { check_drain(); }};
   Timer housekeeping_{loop_, [this] { keep_house(); }};
@@ -188,16 +197,31 @@ class Server::Parts {
   TaskGroup guest_listeners_{loop_};
 };
 
-Server::Server(const Configuration& configuration, const Authority& authority, Broker& broker,
-               std::vector<Listener> listeners, const ServerOptions& options)
-    : parts_(std::make_unique<Parts>(configuration, authority, broker, std::move(listeners),
-                                     options)) {}
+Server::Server(Configuration configuration, const Authority& authority,
+               std::shared_ptr<Broker> broker, std::vector<Listener> listeners,
+               const ServerOptions& options)
+    : parts_(std::make_unique<Parts>(std::move(configuration), authority, std::move(broker),
+                                     std::move(listeners), options)) {}
 
 Server::~Server() = default;
 
-EventLoop& Server::loop() { return parts_->loop(); }
-const Limits& Server::limits() const { return parts_->limits(); }
-void Server::run() { parts_->loop().run(); }
+EventLoop& Server::loop() { return parts_->loop_; }
+void Server::run() { parts_->loop_.run(); }
 void Server::begin_drain() { parts_->begin_drain(); }
+Task<ReloadResult> Server::reload() { return parts_->reloader_.reload(); }
+void Server::reopen_log() { parts_->log_.reopen(); }
+
+std::shared_ptr<const Tenancy> Server::tenancy() const { return parts_->reloader_.tenancy(); }
+const Configuration& Server::started() const { return parts_->reloader_.started(); }
+const Limits& Server::limits() const { return parts_->limits_; }
+const std::vector<BoundListener>& Server::listeners() const { return parts_->listeners_; }
+
+const std::optional<ReloadResult>& Server::last_reload() const {
+  return parts_->reloader_.last_result();
+}
+
+std::size_t Server::open_connections(const Sandbox& sandbox) {
+  return parts_->admission_.open_connections(sandbox);
+}
 
 }  // namespace egressd

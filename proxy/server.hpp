@@ -1,8 +1,10 @@
 // The running proxy. The thread that calls run() accepts connections, answers DNS and serves the
-// metrics; each guest's HTTP connection goes to the least busy worker.
+// metrics; each guest's HTTP connection goes to the least busy worker. Its methods are for that
+// thread.
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -11,32 +13,53 @@
 #include "proxy/configuration.hpp"
 #include "proxy/listeners.hpp"
 #include "proxy/record/record.hpp"
+#include "proxy/reload/result.hpp"
 
 namespace egressd {
 
+class Tenancy;
+struct Sandbox;
+
 struct ServerOptions {
-  std::string sandbox_name = "default";
+  enum class Reloads : std::uint8_t { never, on_request, on_change };
+  Reloads reloads = Reloads::never;
   RecordObserver observe;
   bool defers_system_roots = false;  // until the first request needs them, for a quick start
 };
 
+struct BoundListener {
+  Listener::Kind kind;
+  Endpoint endpoint;
+};
+
 class Server {
  public:
-  // The first three must outlive it. Starts threads, so block signals first. Throws
-  // std::runtime_error with the cause and the fix.
-  Server(const Configuration& configuration, const Authority& authority, Broker& broker,
+  // `authority` must outlive it. Starts threads, so block signals first. Throws std::runtime_error
+  // with the cause and the fix.
+  Server(Configuration configuration, const Authority& authority, std::shared_ptr<Broker> broker,
          std::vector<Listener> listeners, const ServerOptions& options = {});
   // Cuts what is still open, and writes the rest of the log.
   ~Server();
 
   EventLoop& loop();
-  const Limits& limits() const;
 
   // Until the drain ends or the loop is stopped.
   void run();
 
   // Accepts no more guests, and ends run() when their requests have finished or the time is up.
   void begin_drain();
+
+  // Dropping the task does not stop the reload.
+  Task<ReloadResult> reload();
+  void reopen_log();
+
+  // What is enforced now.
+  std::shared_ptr<const Tenancy> tenancy() const;
+  const Configuration& started() const;  // for [ca], [limits], [listen], [log] and [upstream]
+  const Limits& limits() const;          // fitted to this machine
+  const std::vector<BoundListener>& listeners() const;
+  const std::optional<ReloadResult>& last_reload() const;
+  std::size_t open_connections(const Sandbox& sandbox);
 
  private:
   class Parts;

@@ -89,6 +89,7 @@ ListenSettings read_listen_settings(const ConfigTable& root) {
   listen.transparent = read_listeners(table["transparent"], taken);
   listen.dns = read_listeners(table["dns"], taken);
   listen.metrics = read_listeners(table["metrics"], taken);
+  listen.control = table["control"].path();
   return listen;
 }
 

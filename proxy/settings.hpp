@@ -23,8 +23,10 @@ struct ListenSettings {
   std::vector<Endpoint> transparent;
   std::vector<Endpoint> dns;
   std::vector<Endpoint> metrics;
+  std::optional<std::filesystem::path> control;  // a Unix socket
 
   std::vector<Endpoint> all() const;
+  bool operator==(const ListenSettings&) const = default;
 };
 
 struct Limits {
@@ -38,11 +40,15 @@ struct Limits {
   std::chrono::milliseconds idle_timeout = std::chrono::minutes(15);
   std::chrono::milliseconds pool_timeout = std::chrono::seconds(10);
   std::chrono::milliseconds drain_timeout = std::chrono::seconds(25);
+
+  bool operator==(const Limits&) const = default;
 };
 
 struct UpstreamSettings {
   std::vector<Endpoint> resolvers;               // empty: the system's
   std::optional<std::filesystem::path> ca_file;  // trusted as well as the system's roots
+
+  bool operator==(const UpstreamSettings&) const = default;
 };
 
 struct LogSettings {
@@ -50,6 +56,8 @@ struct LogSettings {
   std::optional<std::filesystem::path> file;  // absent: stdout
   OnFailure on_failure = OnFailure::refuse;
   bool is_off = false;  // for `run`, whose stdout is the command's
+
+  bool operator==(const LogSettings&) const = default;
 };
 
 // Each takes the file's top-level table.

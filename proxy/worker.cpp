@@ -11,8 +11,8 @@ struct Decrement {
 
 }  // namespace
 
-Worker::Worker(const Services& services, std::shared_ptr<const Sandbox> sandbox, OwnAddresses own)
-    : state_(services, std::move(sandbox), std::move(own)),
+Worker::Worker(const Services& services, std::shared_ptr<const Tenancy> tenancy, OwnAddresses own)
+    : state_(services, std::move(tenancy), std::move(own)),
       connections_(state_.loop),
       thread_([this] { state_.loop.run(); }) {}
 
@@ -33,6 +33,14 @@ void Worker::adopt(Accepted accepted, Entrance::Kind kind) {
 
 void Worker::set_own_addresses(OwnAddresses own) {
   state_.loop.post([this, own = std::move(own)] { state_.own_addresses = own; });
+}
+
+void Worker::set_tenancy(std::shared_ptr<const Tenancy> tenancy, std::function<void()> on_applied) {
+  state_.loop.post([this, tenancy = std::move(tenancy), on_applied = std::move(on_applied)] {
+    state_.tenancy = tenancy;
+    for (Passage& passage : state_.passages) passage.review(*tenancy);
+    on_applied();
+  });
 }
 
 void Worker::begin_drain() {

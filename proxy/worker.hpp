@@ -1,18 +1,19 @@
 // One thread, its event loop, and the guests' connections that live on it from first byte to last.
-// Workers share only what Services holds.
+// Workers share only what Services holds, and the sandboxes.
 #pragma once
 
 #include <atomic>
+#include <functional>
 #include <memory>
 #include <string>
 #include <thread>
 
-#include "broker/broker.hpp"
-#include "proxy/admission.hpp"
 #include "proxy/downstream/guest_tls.hpp"
 #include "proxy/downstream/session.hpp"
+#include "proxy/exchange/passage.hpp"
 #include "proxy/io/task_group.hpp"
 #include "proxy/record/recorder.hpp"
+#include "proxy/tenancy/admission.hpp"
 #include "proxy/upstream/connector.hpp"
 #include "proxy/upstream/pool.hpp"
 
@@ -25,22 +26,23 @@ struct Services {
   const std::string& ca_pem;
   GuestTls& guest_tls;
   const OriginTls& origin_tls;
-  Broker& broker;
   DecisionLog& log;
+  Metrics& metrics;
 };
 
 // What a worker's connections use. Only its own thread touches it.
 struct WorkerState {
-  WorkerState(const Services& shared, std::shared_ptr<const Sandbox> current, OwnAddresses own)
-      : services(shared), sandbox(std::move(current)), own_addresses(std::move(own)) {}
+  WorkerState(const Services& shared, std::shared_ptr<const Tenancy> current, OwnAddresses own)
+      : services(shared), tenancy(std::move(current)), own_addresses(std::move(own)) {}
 
   Services services;
-  std::shared_ptr<const Sandbox> sandbox;
+  std::shared_ptr<const Tenancy> tenancy;
+  LinkedList<Passage> passages;  // of the requests that are under way
   OwnAddresses own_addresses;
   EventLoop loop;
   BufferPool buffers;
   Drain drain{loop};
-  Recorder recorder{services.log};
+  Recorder recorder{services.log, services.metrics};
   UpstreamPool pool{loop, services.limits.pool_timeout};
   Connector connector{loop, buffers, services.origin_tls, services.upstream,
                       services.limits.connect_timeout};
@@ -49,7 +51,7 @@ struct WorkerState {
 // Its methods are for the thread that made it.
 class Worker {
  public:
-  Worker(const Services& services, std::shared_ptr<const Sandbox> sandbox, OwnAddresses own);
+  Worker(const Services& services, std::shared_ptr<const Tenancy> tenancy, OwnAddresses own);
   Worker(const Worker&) = delete;
   Worker& operator=(const Worker&) = delete;
   // Cuts the connections that are still open, and records their exchanges.
@@ -57,6 +59,8 @@ class Worker {
 
   void adopt(Accepted accepted, Entrance::Kind kind);
   void set_own_addresses(OwnAddresses own);
+  // Calls `on_applied`, on the worker's thread, once its requests have been judged again.
+  void set_tenancy(std::shared_ptr<const Tenancy> tenancy, std::function<void()> on_applied);
   void begin_drain();
   std::size_t load() const { return load_.load(std::memory_order_relaxed); }
 

@@ -157,6 +157,16 @@ std::optional<std::chrono::milliseconds> ConfigValue::duration() const {
   return std::nullopt;
 }
 
+std::optional<Rate> ConfigValue::rate(Counted counted) const {
+  if (node_ == nullptr) return std::nullopt;
+  const auto rate = parse_rate(node_->text, counted);
+  if (rate) return rate;
+  error(must_be(*node_, counted == Counted::bytes
+                            ? R"(a size and a period of up to 30 days, such as "50MiB/h")"
+                            : R"(a count and a period of up to 30 days, such as "600/min")"));
+  return std::nullopt;
+}
+
 std::optional<std::filesystem::path> ConfigValue::path() const {
   const auto text = string();
   if (!text) return std::nullopt;
@@ -243,6 +253,14 @@ ConfigValue ConfigTable::require(std::string_view key, std::string_view example)
   const ConfigValue value = (*this)[key];
   if (!value) error(fmt::format("`{}` is missing; add a line such as {}", key, example));
   return value;
+}
+
+void ConfigTable::forbid(std::string_view key, std::string_view message) const {
+  if (node_ == nullptr) return;
+  const auto child = std::ranges::find(node_->children, key, &ConfigNode::key);
+  if (child == node_->children.end()) return;
+  child->is_known = true;
+  add_error(*state_, child->key_position, message);
 }
 
 std::vector<std::pair<std::string, ConfigValue>> ConfigTable::entries() const {

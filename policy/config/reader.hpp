@@ -23,6 +23,8 @@
 #include <utility>
 #include <vector>
 
+#include "policy/config/units.hpp"
+
 namespace egressd {
 
 inline constexpr std::size_t max_config_size = std::size_t{4} * 1024 * 1024;
@@ -48,6 +50,8 @@ class ConfigValue {
   std::optional<std::uint64_t> size() const;
   // "500ms", "10 min" or a number of seconds; from 1 ms to 30 days.
   std::optional<std::chrono::milliseconds> duration() const;
+  // "600/min", "50MiB/h", or a total.
+  std::optional<Rate> rate(Counted counted) const;
   // A relative path starts from the file's folder.
   std::optional<std::filesystem::path> path() const;
   // The position in `names` of the string, in any letter case.
@@ -86,6 +90,8 @@ class ConfigTable {
   // The same, with an error that shows `example` (such as `host = "example.com"`) when it is
   // absent.
   ConfigValue require(std::string_view key, std::string_view example) const;
+  // An error with `message` if the key is there. It is not offered as a valid one.
+  void forbid(std::string_view key, std::string_view message) const;
   // Every entry in the file's order, for a table whose keys the operator chooses.
   std::vector<std::pair<std::string, ConfigValue>> entries() const;
 

@@ -10,7 +10,6 @@
 #include <utility>
 
 #include "policy/address.hpp"
-#include "policy/config/diagnostic.hpp"
 #include "wire/ascii.hpp"
 
 namespace egressd {
@@ -63,9 +62,8 @@ std::vector<QueryPattern> read_query_patterns(const ConfigTable& table) {
   return patterns;
 }
 
-void check_credential(const ConfigValue& value, const AllowRule& rule,
-                      const ScopesByName& credentials) {
-  const CredentialScope* scope = find_credential(value, rule.credential, credentials);
+void check_credential(const ConfigValue& value, const AllowRule& rule, const Grants& grants) {
+  const CredentialScope* scope = grants.find_credential(value, rule.credential);
   if (scope == nullptr) return;
   if (rule.scheme != Scheme::https) {
     value.error(R"(a credential is sent only over TLS; use scheme = "https", or remove it)");
@@ -114,8 +112,7 @@ class RuleNames {
   std::unordered_map<std::string, std::size_t> uses_;
 };
 
-AllowRule read_allow_rule(const ConfigTable& table, const ScopesByName& credentials,
-                          RuleNames& names) {
+AllowRule read_allow_rule(const ConfigTable& table, const Grants& grants, RuleNames& names) {
   AllowRule rule;
   rule.name = names.claim(table["name"]);
   const ConfigValue host = table.require("host", R"(host = "api.example.com")");
@@ -131,13 +128,16 @@ AllowRule read_allow_rule(const ConfigTable& table, const ScopesByName& credenti
   rule.encoded_slash = table["encoded_slash"].boolean().value_or(false);
   rule.max_request_body = table["max_request_body"].size();
   rule.max_response_body = table["max_response_body"].size();
-  rule.addresses = read_address_ranges(table["addresses"]);
+  rule.addresses = grants.read_addresses(table["addresses"]);
+  rule.rate = table["rate"].rate(Counted::requests);
+  if (rule.rate && !rule.rate->period)
+    table["rate"].error(R"(`rate` needs a period, as in "60/min")");
   rule.guest_credentials = read_guest_credentials(table["guest_credentials"]);
 
   const ConfigValue credential = table["credential"];
   if (auto name = credential.string()) {
     rule.credential = std::move(*name);
-    check_credential(credential, rule, credentials);
+    check_credential(credential, rule, grants);
   }
   for (const std::string& warning : warnings_about(rule)) host.warn(warning);
   return rule;
@@ -168,32 +168,6 @@ DenyRule read_deny_rule(const ConfigTable& table, RuleNames& names) {
 
 }  // namespace
 
-ScopesByName index_by_name(std::span<const CredentialScope> credentials) {
-  ScopesByName scopes;
-  for (const CredentialScope& scope : credentials) scopes.emplace(scope.name, &scope);
-  return scopes;
-}
-
-const CredentialScope* find_credential(const ConfigValue& value, std::string_view name,
-                                       const ScopesByName& credentials) {
-  if (const auto found = credentials.find(name); found != credentials.end()) return found->second;
-  constexpr std::size_t most_compared = 20;
-  std::vector<std::string> names;
-  for (const auto& entry : credentials) {
-    if (credentials.size() > most_compared) break;
-    names.emplace_back(entry.first);
-  }
-  const auto nearest = nearest_word(name, names);
-  value.error(fmt::format("no credential is named `{}`; {}", printable(name, 64),
-                          nearest ? fmt::format("did you mean `{}`?", *nearest)
-                                  : "give the NAME of a [credential.NAME] table"));
-  return nullptr;
-}
-
-std::vector<IpRange> read_address_ranges(const ConfigValue& list) {
-  return read_each(list, parse_address_range);
-}
-
 std::optional<GuestCredentials> read_guest_credentials(const ConfigValue& value) {
   return read_one(value, parse_guest_credentials);
 }
@@ -220,13 +194,13 @@ std::vector<std::string> warnings_about(const AllowRule& rule) {
   return warnings;
 }
 
-Rules read_rules(const ConfigTable& root, std::span<const CredentialScope> credentials,
-                 std::vector<AllowRule> extra) {
-  const ScopesByName scopes = index_by_name(credentials);
-  Rules rules;
+Rules read_rules(const ConfigTable& root, const Grants& grants, std::vector<AllowRule> extra,
+                 std::span<const DenyRule> shared) {
+  Rules rules{.deny = {shared.begin(), shared.end()}};
   RuleNames names;
+  for (const DenyRule& rule : shared) names.make(rule.name);
   for (const ConfigTable& table : root["allow"].tables()) {
-    rules.allow.push_back(read_allow_rule(table, scopes, names));
+    rules.allow.push_back(read_allow_rule(table, grants, names));
   }
   for (const ConfigTable& table : root["deny"].tables()) {
     rules.deny.push_back(read_deny_rule(table, names));
@@ -237,6 +211,16 @@ Rules read_rules(const ConfigTable& root, std::span<const CredentialScope> crede
     rule.name = names.make(rule.name.empty() ? rule.hosts.front().text() : rule.name);
     rules.allow.push_back(std::move(rule));
   }
+  return rules;
+}
+
+std::vector<DenyRule> read_deny_rules(const ConfigTable& root) {
+  std::vector<DenyRule> rules;
+  RuleNames names;
+  for (const ConfigTable& table : root["deny"].tables()) {
+    rules.push_back(read_deny_rule(table, names));
+  }
+  names.name_the_rest(rules);
   return rules;
 }
 

@@ -2,7 +2,6 @@
 // and a rule may name only a credential whose hosts cover all of the rule's.
 #pragma once
 
-#include <map>
 #include <optional>
 #include <span>
 #include <string>
@@ -10,27 +9,12 @@
 #include <tl/expected.hpp>
 #include <vector>
 
+#include "policy/config/grants.hpp"
 #include "policy/config/reader.hpp"
-#include "policy/request/host.hpp"
 #include "policy/rules/rule.hpp"
 
 namespace egressd {
 
-struct CredentialScope {
-  std::string name;
-  std::vector<Host> hosts;
-};
-
-using ScopesByName = std::map<std::string_view, const CredentialScope*>;
-
-ScopesByName index_by_name(std::span<const CredentialScope> credentials);
-
-// Null, with an error at `value`, if there is none of that name.
-const CredentialScope* find_credential(const ConfigValue& value, std::string_view name,
-                                       const ScopesByName& credentials);
-
-// The values of `addresses` and `guest_credentials`.
-std::vector<IpRange> read_address_ranges(const ConfigValue& list);
 std::optional<GuestCredentials> read_guest_credentials(const ConfigValue& value);
 
 struct Rules {
@@ -38,10 +22,13 @@ struct Rules {
   std::vector<DenyRule> deny;
 };
 
-// The file's rules, then `extra`, whose names are numbered if taken. They are incomplete, and must
-// not be used, if the document then has errors.
-Rules read_rules(const ConfigTable& root, std::span<const CredentialScope> credentials,
-                 std::vector<AllowRule> extra = {});
+// The file's allow rules, then `extra`, whose names are numbered if taken; and `shared`, then the
+// file's deny rules. They are incomplete, and must not be used, if the document then has errors.
+Rules read_rules(const ConfigTable& root, const Grants& grants, std::vector<AllowRule> extra = {},
+                 std::span<const DenyRule> shared = {});
+
+// The [[deny]] tables alone.
+std::vector<DenyRule> read_deny_rules(const ConfigTable& root);
 
 // "[METHODS ]URL", such as "docs.example.com" or "GET,POST http://example.com:8080/v1/**". The rule
 // has no name yet. The error quotes the flag and names the fix.

@@ -77,4 +77,22 @@ std::optional<std::chrono::milliseconds> parse_duration(std::string_view text) {
   return std::chrono::milliseconds(static_cast<std::int64_t>(*amount));
 }
 
+std::optional<Rate> parse_rate(std::string_view text, Counted counted) {
+  std::string spelled = lower_case(text);
+  if (const std::size_t word = spelled.find(" per "); word != std::string::npos) {
+    spelled.replace(word, 5, "/");
+  }
+  std::string_view rest = spelled;
+  const std::string_view first = trim(take_until(rest, '/'));
+  const auto amount = counted == Counted::bytes ? parse_size(first) : parse_decimal(first);
+  if (!amount || *amount > std::numeric_limits<std::int64_t>::max()) return std::nullopt;
+  if (spelled.find('/') == std::string::npos) return Rate{*amount};
+  rest = trim(rest);
+  // A period needs its unit: "10/60" could be seconds or minutes.
+  if (rest.empty() || !is_lower(rest.back())) return std::nullopt;
+  const auto period = parse_duration((is_digit(rest.front()) ? "" : "1") + std::string(rest));
+  if (!period || period->count() == 0 || *period > std::chrono::days(30)) return std::nullopt;
+  return Rate{*amount, period};
+}
+
 }  // namespace egressd

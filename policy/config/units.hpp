@@ -1,10 +1,12 @@
-// Sizes and durations as people write them. What could mean two amounts does not parse.
+// Sizes, durations and rates as people write them. What could mean two amounts does not parse.
 #pragma once
 
 #include <chrono>
 #include <cstdint>
 #include <optional>
 #include <string_view>
+
+#include "policy/rules/rate.hpp"
 
 namespace egressd {
 
@@ -16,5 +18,11 @@ std::optional<std::uint64_t> parse_size(std::string_view text);
 
 // "30" (seconds), "500ms", "1.5s", "10 min", "2h", "1d".
 std::optional<std::chrono::milliseconds> parse_duration(std::string_view text);
+
+enum class Counted : std::uint8_t { requests, bytes };
+
+// "600/min", "10 per 5s", "50MiB/h", or a bare amount, which is a total. A period is from 1 ms to
+// 30 days.
+std::optional<Rate> parse_rate(std::string_view text, Counted counted);
 
 }  // namespace egressd

@@ -31,16 +31,16 @@ struct Entry {
   bool has_settings() const { return settings != Settings{}; }
 };
 
-std::optional<Entry> read_entry(const ConfigValue& item, const ScopesByName& credentials) {
+std::optional<Entry> read_entry(const ConfigValue& item, const Grants& grants) {
   Settings settings;
   ConfigValue name = item;
   if (item.is_table()) {
     const ConfigTable table = item.table();
     name = table.require("preset", R"(preset = "pypi")");
-    settings.addresses = read_address_ranges(table["addresses"]);
+    settings.addresses = grants.read_addresses(table["addresses"]);
     settings.guest_credentials = read_guest_credentials(table["guest_credentials"]);
     if (const auto credential = table["credential"].string()) {
-      settings.credential = find_credential(table["credential"], *credential, credentials);
+      settings.credential = grants.find_credential(table["credential"], *credential);
     }
   }
   const auto text = name.string();
@@ -51,7 +51,7 @@ std::optional<Entry> read_entry(const ConfigValue& item, const ScopesByName& cre
   return std::nullopt;
 }
 
-std::vector<Entry> read_entries(const ConfigValue& use, const ScopesByName& credentials) {
+std::vector<Entry> read_entries(const ConfigValue& use, const Grants& grants) {
   const std::vector<ConfigValue> items = use.list_or_empty();
   std::vector<Entry> entries;
   if (items.size() > max_entries) {
@@ -60,7 +60,7 @@ std::vector<Entry> read_entries(const ConfigValue& use, const ScopesByName& cred
     return entries;
   }
   for (const ConfigValue& item : items) {
-    if (auto entry = read_entry(item, credentials)) entries.push_back(std::move(*entry));
+    if (auto entry = read_entry(item, grants)) entries.push_back(std::move(*entry));
   }
   return entries;
 }
@@ -108,7 +108,7 @@ void add_entry(const Entry& entry, const ConfigTable& root, UsedPresets& used) {
   ConfigDocument document(text, entry.choice.preset->name);
   document.root()["version"].integer(1, 1);
   document.root()["test"].list();  // these are the preset's own, and no part of the user's policy
-  std::vector<AllowRule> rules = read_rules(document.root(), {}).allow;
+  std::vector<AllowRule> rules = read_rules(document.root(), Grants()).allow;
   if (const auto result = document.finish(); !result) {
     root.error("this preset cannot take its argument: " + result.error());
     return;
@@ -126,9 +126,9 @@ void add_entry(const Entry& entry, const ConfigTable& root, UsedPresets& used) {
 
 }  // namespace
 
-UsedPresets read_presets(const ConfigTable& root, std::span<const CredentialScope> credentials,
+UsedPresets read_presets(const ConfigTable& root, const Grants& grants,
                          std::span<const PresetChoice> flags) {
-  std::vector<Entry> entries = read_entries(root["use"], index_by_name(credentials));
+  std::vector<Entry> entries = read_entries(root["use"], grants);
   for (const PresetChoice& flag : flags) entries.push_back({.choice = flag});
   std::ranges::stable_partition(entries, &Entry::has_settings);
 

@@ -20,7 +20,7 @@ struct UsedPresets {
 
 // Entries with settings come first, so that a plain entry for the same host does not hide them.
 // Then the file's other entries, then the flags. A repeated choice counts once.
-UsedPresets read_presets(const ConfigTable& root, std::span<const CredentialScope> credentials,
+UsedPresets read_presets(const ConfigTable& root, const Grants& grants,
                          std::span<const PresetChoice> flags);
 
 // Warns of a credential that has a used preset's name and that no rule carries.

@@ -65,6 +65,7 @@ std::string describe_terms(const AllowRule& rule) {
   if (rule.max_response_body) {
     out += fmt::format("; receives up to {} bytes", *rule.max_response_body);
   }
+  if (rule.rate) out += "; rate " + rule.rate->text();
   if (!rule.credential.empty())
     out += "; the proxy adds the credential " + printable(rule.credential);
   const GuestCredentials handling = rule.effective_guest_credentials();
@@ -113,6 +114,7 @@ std::string json_allow_rule(const AllowRule& rule) {
   if (rule.max_response_body) {
     out += fmt::format(R"(,"max_response_body":{})", *rule.max_response_body);
   }
+  if (rule.rate) out += R"(,"rate":)" + json_string(rule.rate->text());
   if (!rule.credential.empty()) out += R"(,"credential":)" + json_string(rule.credential);
   out += R"(,"guest_credentials":)" +
          json_string(guest_credentials_name(rule.effective_guest_credentials()));

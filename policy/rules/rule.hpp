@@ -13,6 +13,7 @@
 #include "policy/request/host.hpp"
 #include "policy/request/query.hpp"
 #include "policy/rules/path_pattern.hpp"
+#include "policy/rules/rate.hpp"
 #include "wire/ip.hpp"
 
 namespace egressd {
@@ -50,6 +51,7 @@ struct AllowRule {
   std::string credential;                          // its name; empty if none
   // Absent: strip with a credential, else pass.
   std::optional<GuestCredentials> guest_credentials;
+  std::optional<Rate> rate;  // of requests
 
   std::uint16_t effective_port() const { return port.value_or(default_port(scheme)); }
   GuestCredentials effective_guest_credentials() const {

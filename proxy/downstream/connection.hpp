@@ -19,15 +19,19 @@ class GuestConnection {
   Task<bool> look_inside();
   Task<bool> serve_request();
   Task<bool> open_tunnel(const RequestHead& head);
-  Task<bool> refuse_and_close(const RequestHead& head, const Refusal& refusal, Record record);
+  Task<bool> refuse_request(const RequestHead& head, const Refusal& refusal, Record record);
 
-  tl::expected<Host, Refusal> judge_server_name(std::optional<std::string_view> name) const;
+  // Under the tenancy of this moment, so it is not to be held across a wait.
+  const Tenancy::SandboxPtr& sandbox() const { return worker_.tenancy->identify(caller_); }
+  // Whether the client is identified, and its sandbox has room for this connection.
+  Outcome enter(const Sandbox& sandbox);
+  tl::expected<Host, Refusal> judge_server_name(std::optional<std::string_view> name);
   void record_failed_handshake();
   Record new_record(Record::Kind kind) const;
 
   WorkerState& worker_;
   std::unique_ptr<Admission::Ticket> ticket_;
-  Endpoint client_;
+  Caller caller_;
   Entrance entrance_;
   HostChooser choose_host_;
   std::string server_name_;

@@ -104,8 +104,9 @@ bool DnsServer::answer(std::string_view message, const Endpoint& client, const I
   const std::optional<DnsQuery> query = parse_dns_query(message);
   if (!query) return false;
   const std::optional<Host> host = query->name_is_valid ? Host::parse(query->name) : std::nullopt;
+  const Sandbox& sandbox = *tenancy_->identify({client});
   const bool is_listed =
-      host && !host->literal() && (host->is_internal() || sandbox_->policy->lists(*host));
+      host && !host->literal() && (host->is_internal() || sandbox.policy->lists(*host));
 
   const std::string name = lower_case(query->name);
   const std::string type = query->question.empty() ? "" : dns_type_name(query->type);
@@ -113,7 +114,10 @@ bool DnsServer::answer(std::string_view message, const Endpoint& client, const I
   record.host = name;
   record.query_type = type;
   DnsReply reply{.ttl_seconds = answer_ttl_seconds};
-  if (query->fault) {
+  if (sandbox.is_nobody()) {
+    reply.rcode = DnsRcode::refused;
+    record.reason = Reason::unidentified;
+  } else if (query->fault) {
     reply.rcode = *query->fault;
     record.reason = Reason::malformed_request;
   } else if (!is_listed) {
@@ -121,11 +125,12 @@ bool DnsServer::answer(std::string_view message, const Endpoint& client, const I
     reply.rcode = DnsRcode::name_error;
     record.reason = Reason::host_not_allowed;
   } else {
-    reply.addresses = answer_.empty() ? std::span(&asked, 1) : std::span<const IpAddress>(answer_);
+    const std::span<const IpAddress> fixed = tenancy_->configuration().dns_answer;
+    reply.addresses = fixed.empty() ? std::span(&asked, 1) : fixed;
     record.reason.reset();
   }
   write_dns_reply(reply_, *query, reply, transport);
-  recorder_.record(*sandbox_, record);
+  recorder_.record(sandbox, record);
   return true;
 }
 

@@ -4,20 +4,19 @@
 
 #include <memory>
 #include <string>
-#include <vector>
 
 #include "proxy/downstream/session.hpp"
 #include "proxy/record/recorder.hpp"
+#include "proxy/tenancy/tenancy.hpp"
 #include "wire/dns.hpp"
 
 namespace egressd {
 
 class DnsServer {
  public:
-  // With no `answer`, each reply holds the address that the query was sent to.
-  DnsServer(std::shared_ptr<const Sandbox> sandbox, std::vector<IpAddress> answer,
-            Recorder& recorder)
-      : sandbox_(std::move(sandbox)), answer_(std::move(answer)), recorder_(recorder) {}
+  // `tenancy` is read anew for each query.
+  DnsServer(const std::shared_ptr<const Tenancy>& tenancy, Recorder& recorder)
+      : tenancy_(tenancy), recorder_(recorder) {}
 
   Task<> serve_udp(EventLoop& loop, FileDescriptor socket);
   Task<> serve_tcp(Session& session, Endpoint client);
@@ -29,8 +28,7 @@ class DnsServer {
   bool answer(std::string_view message, const Endpoint& client, const IpAddress& asked,
               DnsTransport transport);
 
-  std::shared_ptr<const Sandbox> sandbox_;
-  std::vector<IpAddress> answer_;
+  const std::shared_ptr<const Tenancy>& tenancy_;
   Recorder& recorder_;
   std::string reply_;
 };

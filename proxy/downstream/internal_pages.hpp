@@ -5,7 +5,7 @@
 #include <tl/expected.hpp>
 
 #include "proxy/downstream/own_reply.hpp"
-#include "proxy/sandbox.hpp"
+#include "proxy/tenancy/sandbox.hpp"
 
 namespace egressd {
 

@@ -50,13 +50,25 @@ std::string_view proxy_error_type(Reason reason) {
       return "http_response_body_size";
     case Reason::overloaded:
       return "connection_limit_reached";
+    case Reason::unidentified:
+      return "http_request_denied";
     default:
       if (reason_status(reason) == 403) return "http_request_denied";
       return reason_status(reason) < 500 ? "http_request_error" : "proxy_internal_error";
   }
 }
 
-std::string_view advice(Reason reason) {
+std::string_view advice(const Refusal& refusal) {
+  const Reason reason = refusal.reason;
+  if (reason == Reason::unidentified) {
+    return "Connect from a sandbox's address, or give its name and token as the proxy's user and "
+           "password.";
+  }
+  if (reason == Reason::budget_exhausted) {
+    return refusal.retry_after
+               ? "This is the sandbox's budget, not a network fault: try again later."
+               : "This is the sandbox's budget, not a network fault.";
+  }
   const unsigned status = reason_status(reason);
   if (status == 403 || status == 413 || reason == Reason::response_too_large) {
     return "This is the sandbox's egress policy, not a network fault: trying again will not help.";
@@ -75,7 +87,7 @@ std::string refusal_json(const Refusal& refusal, const std::string& id, std::str
     append_json_string(json, value);
   };
   add("reason", reason_name(refusal.reason));
-  add("message", fmt::format("{} {}", refusal.detail, advice(refusal.reason)));
+  add("message", fmt::format("{} {}", refusal.detail, advice(refusal)));
   add("allowed", allowed);
   add("request_id", id);
   return json + "}\n";
@@ -83,7 +95,7 @@ std::string refusal_json(const Refusal& refusal, const std::string& id, std::str
 
 std::string refusal_text(const Refusal& refusal, std::string_view allowed) {
   std::string text = fmt::format("Blocked by egressd ({}). {}\n{}\n", reason_name(refusal.reason),
-                                 refusal.detail, advice(refusal.reason));
+                                 refusal.detail, advice(refusal));
   if (!allowed.empty()) text += fmt::format("Allowed: {}\n", allowed);
   return text;
 }
@@ -134,22 +146,26 @@ void send_page(Downstream& downstream, const RequestHead& request, const Page& p
   send(downstream, request, std::move(head), page.body);
 }
 
-void send_refusal(Downstream& downstream, const RequestHead& request, const Refusal& refusal,
-                  std::uint64_t id, bool describes_policy) {
+unsigned send_refusal(Downstream& downstream, const RequestHead& request, const Refusal& refusal,
+                      const RefusalManner& manner) {
   const bool as_json = prefers_json(request.fields);
-  const std::string request_id = id_text(id);
+  const std::string request_id = id_text(manner.id);
   const std::string phrase = fmt::format("Blocked by egressd ({})", reason_name(refusal.reason));
   const std::string status = fmt::format("egressd; error={}", proxy_error_type(refusal.reason));
-  const std::string_view allowed = describes_policy ? refusal.allowed : std::string_view();
-  ResponseHead head{.status = reason_status(refusal.reason), .reason = phrase};
+  const std::string_view allowed = manner.describes_policy ? refusal.allowed : std::string_view();
+  unsigned code = reason_status(refusal.reason);
+  if (code == 407 && !manner.can_ask_for_login) code = 403;
+  ResponseHead head{.status = code, .reason = phrase};
   head.fields = {{"Egressd-Reason", reason_name(refusal.reason)},
                  {"Egressd-Request-Id", request_id},
                  {"Proxy-Status", status},
                  {"Content-Type", as_json ? json_type : plain_text_type}};
+  if (code == 407) head.fields.push_back({"Proxy-Authenticate", R"(Basic realm="egressd")"});
   const std::string wait = refusal.retry_after ? std::to_string(refusal.retry_after->count()) : "";
   if (!wait.empty()) head.fields.push_back({"Retry-After", wait});
   send(downstream, request, std::move(head),
        as_json ? refusal_json(refusal, request_id, allowed) : refusal_text(refusal, allowed));
+  return code;
 }
 
 }  // namespace egressd

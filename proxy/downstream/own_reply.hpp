@@ -19,10 +19,17 @@ struct Page {
   std::string body;
 };
 
+struct RefusalManner {
+  std::uint64_t id = 0;
+  bool describes_policy = false;
+  bool can_ask_for_login = false;  // only a request to the proxy itself can; the others get a 403
+};
+
 // Each queues a whole reply; the connection's owner flushes it.
 void send_page(Downstream& downstream, const RequestHead& request, const Page& page);
-void send_refusal(Downstream& downstream, const RequestHead& request, const Refusal& refusal,
-                  std::uint64_t id, bool describes_policy);
+// Returns the status.
+unsigned send_refusal(Downstream& downstream, const RequestHead& request, const Refusal& refusal,
+                      const RefusalManner& manner);
 
 // Whether the Accept fields rank application/json above text/plain.
 bool prefers_json(const Fields& fields);

@@ -28,13 +28,14 @@ std::uint64_t head_bytes(const OutgoingRequest& request) {
 
 class Exchange {
  public:
-  Exchange(WorkerState& worker, const Endpoint& client, const RequestHead& head,
-           Downstream& downstream)
+  Exchange(WorkerState& worker, const Caller& caller, std::shared_ptr<const Sandbox> sandbox,
+           const RequestHead& head, Downstream& downstream)
       : worker_(worker),
-        sandbox_(worker.sandbox),
+        caller_(caller),
+        sandbox_(std::move(sandbox)),
         head_(head),
         downstream_(downstream),
-        record_{.id = worker.recorder.new_id(), .client = client, .method = head.method},
+        record_{.id = worker.recorder.new_id(), .client = caller.client, .method = head.method},
         started_(worker.loop.now()),
         open_timer_(worker.loop, [this] { record_as_open(); }) {
     open_timer_.set(open_record_delay);
@@ -45,7 +46,8 @@ class Exchange {
   ~Exchange() {
     if (!is_concluded_ && std::uncaught_exceptions() == 0) record_.reason = Reason::shutting_down;
     record_.duration = Clock::now() - started_;
-    worker_.recorder.record(*sandbox_, record_);
+    const bool is_revoked = passage_ && passage_->revocation();
+    worker_.recorder.record(is_revoked ? *passage_->sandbox() : *sandbox_, record_);
   }
 
   Task<Outcome> run(const Entrance& entrance) {
@@ -53,7 +55,7 @@ class Exchange {
     if (!target) co_return fail_without_target(entrance, std::move(target.error()));
     note(target_.emplace(std::move(*target)));
 
-    if (!worker_.services.log.accepts_requests()) {
+    if (!worker_.recorder.can_record(*sandbox_)) {
       co_return refuse(Reason::log_unavailable, "The decision log cannot be written.");
     }
     if (target_->origin.host.is_internal()) {
@@ -61,32 +63,40 @@ class Exchange {
       co_return outcome;
     }
 
-    const auto permit = sandbox_->policy->decide(head_, *target_);
-    if (!permit) co_return tl::unexpected(permit.error());
-    record_.rule = permit->rule().name;
-    record_.has_foreign_credential = permit->strips_foreign_credential();
+    auto decision = sandbox_->policy->decide(head_, *target_);
+    if (!decision) co_return tl::unexpected(std::move(decision.error()));
+    const Permit& permit = permit_.emplace(std::move(*decision));
+    record_.rule = permit.rule().name;
+    record_.has_foreign_credential = permit.strips_foreign_credential();
+    Passage& passage = passage_.emplace(Judged{caller_, head_, *target_, permit}, sandbox_,
+                                        worker_.own_addresses, downstream_.activity());
+    worker_.passages.push_back(passage);
 
-    const auto token = fetch_token(*permit);
+    if (Outcome charged = charge(permit); !charged) co_return charged;
+    const auto token = fetch_token(permit);
     if (!token) co_return tl::unexpected(token.error());
 
     record_.reached_out = true;
+    const AccountId account = sandbox_->account->id();
     std::unique_ptr<Upstream> upstream =
-        worker_.pool.take(sandbox_->name, *permit, worker_.own_addresses, !can_replay(head_));
+        worker_.pool.take(account, permit, worker_.own_addresses, !can_replay(head_));
     while (true) {
       if (!upstream) {
-        auto connected = co_await worker_.connector.connect(*permit, worker_.own_addresses);
+        auto connected = co_await worker_.connector.connect(account, permit, worker_.own_addresses);
         if (!connected) co_return fail_to_connect(std::move(connected.error()));
         upstream = std::move(*connected);
       }
-      Outcome outcome = send_head(*upstream, *permit, token->get());
-      if (outcome)
+      Outcome outcome = passage.arrive_at(upstream->address());
+      if (outcome) outcome = send_head(*upstream, permit, token->get());
+      if (outcome) {
         outcome = co_await relay(worker_.loop, worker_.services.limits, downstream_, *upstream,
-                                 *permit, *token, record_);
+                                 passage, *token, record_);
+      }
       if (outcome) break;
       if (!is_worth_replaying(outcome.error(), *upstream)) co_return outcome;
       upstream.reset();
     }
-    worker_.pool.put(sandbox_->name, permit->origin(), std::move(upstream));
+    worker_.pool.put(account, permit.origin(), std::move(upstream));
     co_return Outcome();
   }
 
@@ -99,13 +109,15 @@ class Exchange {
     record_.detail = refusal_.detail;
     if (!refusal_.rule.empty()) record_.rule = refusal_.rule;
     if (refusal_.reason == Reason::foreign_credential) record_.has_foreign_credential = true;
-    if (refusal_.reason == Reason::malformed_request) downstream_.close_after_reply();
+    if (refusal_.reason == Reason::malformed_request || refusal_.reason == Reason::unidentified) {
+      downstream_.close_after_reply();
+    }
     if (record_.status != 0 || refusal_.reason == Reason::client_closed) {
       downstream_.abort_reply();
       return;
     }
-    record_.status = reason_status(refusal_.reason);
-    send_refusal(downstream_, head_, refusal_, record_.id, sandbox_->describe);
+    const Sandbox& latest = passage_ ? *passage_->sandbox() : *sandbox_;
+    record_.status = send_refusal(downstream_, head_, refusal_, {record_.id, latest.describe});
   }
 
  private:
@@ -143,12 +155,23 @@ class Exchange {
     return {};
   }
 
+  // Before the lookup, since a name under a wildcard is data too.
+  Outcome charge(const Permit& permit) {
+    RequestSize size{.declared_body = head_.body.length};
+    if (sandbox_->budget.bytes_out) {
+      ForwardedRequest forwarded(head_, *target_, permit);
+      size.head = forwarded.request().authority.size() + head_bytes(forwarded.request());
+    }
+    return sandbox_->account->charge_request(sandbox_->budget, permit.rule(), size,
+                                             worker_.loop.now());
+  }
+
   // Null for a rule that has no credential.
   tl::expected<std::shared_ptr<const Token>, Refusal> fetch_token(const Permit& permit) {
     const std::string& credential = permit.rule().credential;
     if (credential.empty()) return nullptr;
     record_.credential = credential;
-    auto token = worker_.services.broker.token(sandbox_->name, credential);
+    auto token = sandbox_->broker->token(sandbox_->name, credential);
     if (!token) return refuse(Reason::credential_unavailable, "The credential has no valid token.");
     return token;
   }
@@ -182,10 +205,13 @@ class Exchange {
   }
 
   WorkerState& worker_;
+  const Caller& caller_;
   std::shared_ptr<const Sandbox> sandbox_;
   const RequestHead& head_;
   Downstream& downstream_;
   std::optional<Target> target_;
+  std::optional<Permit> permit_;
+  std::optional<Passage> passage_;
   Refusal refusal_;
   Record record_;
   Clock::time_point started_;
@@ -195,9 +221,10 @@ class Exchange {
 
 }  // namespace
 
-Task<> run_exchange(WorkerState& worker, const Endpoint& client, const Entrance& entrance,
+Task<> run_exchange(WorkerState& worker, const Caller& caller,
+                    std::shared_ptr<const Sandbox> sandbox, const Entrance& entrance,
                     const RequestHead& head, Downstream& downstream) {
-  Exchange exchange(worker, client, head, downstream);
+  Exchange exchange(worker, caller, std::move(sandbox), head, downstream);
   Outcome outcome = co_await exchange.run(entrance);
   exchange.conclude(std::move(outcome));
 }

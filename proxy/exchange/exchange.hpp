@@ -8,8 +8,10 @@
 
 namespace egressd {
 
-// When it ends, the reply is queued whole or has been aborted.
-Task<> run_exchange(WorkerState& worker, const Endpoint& client, const Entrance& entrance,
+// `sandbox` is the caller's, and is not nobody. When it ends, the reply is queued whole or has been
+// aborted.
+Task<> run_exchange(WorkerState& worker, const Caller& caller,
+                    std::shared_ptr<const Sandbox> sandbox, const Entrance& entrance,
                     const RequestHead& head, Downstream& downstream);
 
 }  // namespace egressd

@@ -27,17 +27,18 @@ Io make_room(Peer& peer) {
 
 class Relay {
  public:
-  Relay(const Limits& limits, Downstream& downstream, Upstream& upstream, const Permit& permit,
+  Relay(const Limits& limits, Downstream& downstream, Upstream& upstream, Passage& passage,
         const std::shared_ptr<const Token>& token, Record& record)
       : limits_(limits),
         downstream_(downstream),
         upstream_(upstream),
-        permit_(permit),
+        passage_(passage),
         token_(token),
         record_(record) {}
 
   // Does all that can be done without waiting. Returns nothing if there is more to do.
   std::optional<Outcome> advance(Timer& deadline) {
+    if (const auto& revocation = passage_.revocation()) return tl::unexpected(*revocation);
     if (Outcome sent = advance_request(); !sent) return end_with_bad_request(std::move(sent));
     if (Outcome received = advance_reply(); !received) return received;
     // An origin that accepts a request early may still be reading it. One that refuses is not.
@@ -60,7 +61,7 @@ class Relay {
   // Once the origin has answered, a guest cannot turn that into a refusal by spoiling its body.
   Outcome end_with_bad_request(Outcome fault) {
     if (!has_sent_) record_.bytes_out = 0;
-    if (reply_ == Phase::head) return fault;
+    if (reply_ == Phase::head || fault.error().reason == Reason::budget_exhausted) return fault;
     if (reply_ == Phase::done) return {};
     return guest_left();
   }
@@ -99,9 +100,10 @@ class Relay {
       request_ = Phase::flushing;
     } else {
       request_bytes_ += piece.data.size();
-      if (request_bytes_ > permit_.max_request_body()) {
-        return tl::unexpected(permit_.oversize_refusal());
+      if (request_bytes_ > passage_.permit().max_request_body()) {
+        return tl::unexpected(passage_.permit().oversize_refusal());
       }
+      if (Outcome charged = passage_.charge_body(piece.data.size()); !charged) return charged;
       record_.bytes_out += piece.data.size();
       upstream_.write_body({piece.data.data(), piece.data.size()});
     }
@@ -178,7 +180,7 @@ class Relay {
   }
 
   bool exceeds_reply_limit(std::uint64_t size) const {
-    const auto& limit = permit_.rule().max_response_body;
+    const auto& limit = passage_.permit().rule().max_response_body;
     return limit && size > *limit;
   }
 
@@ -205,7 +207,7 @@ class Relay {
   const Limits& limits_;
   Downstream& downstream_;
   Upstream& upstream_;
-  const Permit& permit_;
+  Passage& passage_;
   const std::shared_ptr<const Token>& token_;
   Record& record_;
   std::optional<Masker> masker_;
@@ -221,9 +223,9 @@ class Relay {
 }  // namespace
 
 Task<Outcome> relay(EventLoop& loop, const Limits& limits, Downstream& downstream,
-                    Upstream& upstream, const Permit& permit,
-                    const std::shared_ptr<const Token>& token, Record& record) {
-  Relay state(limits, downstream, upstream, permit, token, record);
+                    Upstream& upstream, Passage& passage, const std::shared_ptr<const Token>& token,
+                    Record& record) {
+  Relay state(limits, downstream, upstream, passage, token, record);
   Timer deadline(loop, downstream.activity());
   while (true) {
     std::optional<Outcome> outcome = state.advance(deadline);

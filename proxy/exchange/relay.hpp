@@ -1,14 +1,14 @@
 // Moves one exchange's bodies, both ways at once and as they arrive. It reads from one side only
 // while the other keeps up, so it holds about two TLS records in each direction at any size. No
-// byte past a size limit is passed on, and a reply that was cut off is never ended as if it were
-// whole.
+// byte past a size limit, a budget or a revocation is passed on, and a reply that was cut off is
+// never ended as if it were whole.
 #pragma once
 
 #include <memory>
 #include <tl/expected.hpp>
 
 #include "broker/token.hpp"
-#include "policy/policy.hpp"
+#include "proxy/exchange/passage.hpp"
 #include "proxy/exchange/peer.hpp"
 #include "proxy/io/task.hpp"
 #include "proxy/record/record.hpp"
@@ -16,12 +16,10 @@
 
 namespace egressd {
 
-using Outcome = tl::expected<void, Refusal>;
-
 // The request's head is already queued upstream. `token`, if any, is masked in the reply. Keeps the
 // record's byte counts, and sets its status once the reply's head is on its way to the guest.
 Task<Outcome> relay(EventLoop& loop, const Limits& limits, Downstream& downstream,
-                    Upstream& upstream, const Permit& permit,
-                    const std::shared_ptr<const Token>& token, Record& record);
+                    Upstream& upstream, Passage& passage, const std::shared_ptr<const Token>& token,
+                    Record& record);
 
 }  // namespace egressd

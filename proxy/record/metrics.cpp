@@ -6,30 +6,62 @@
 #include <prometheus/registry.h>
 #include <prometheus/text_serializer.h>
 
-#include <map>
-#include <vector>
+#include <mutex>
+
+#include "proxy/record/sandbox_metrics.hpp"
 
 namespace egressd {
 namespace {
 
 using prometheus::Counter;
+using prometheus::MetricFamily;
 using CounterFamily = prometheus::Family<Counter>;
 
-// A series for each reason under each allow rule is affordable up to here. In a larger policy a
-// refusal carries a rule's name only when a deny rule fired.
-constexpr std::size_t max_rules_with_all_series = 100;
-
-bool can_name_allow_rule(Reason reason) {
-  return reason != Reason::denied_by_rule && reason != Reason::host_not_allowed &&
-         reason != Reason::target_too_long && reason != Reason::head_too_large &&
-         reason != Reason::authority_mismatch && reason != Reason::log_unavailable &&
-         reason != Reason::client_tls;
+void add(MetricFamily& family, std::vector<prometheus::ClientMetric::Label> labels,
+         std::uint64_t count) {
+  prometheus::ClientMetric& metric = family.metric.emplace_back();
+  metric.label = std::move(labels);
+  metric.counter.value = static_cast<double>(count);
 }
 
-// The position of an outcome's counter: each reason, then allow.
-std::size_t slot(std::optional<Reason> reason) {
-  return reason ? static_cast<std::size_t>(*reason) : all_reasons().size();
-}
+// The registry is not used for these: it takes a lock and a hash to add or drop each series, and a
+// reload may replace a hundred thousand.
+struct SandboxFamilies {
+  static MetricFamily counter(std::string name, std::string help) {
+    return {std::move(name), std::move(help), prometheus::MetricType::Counter};
+  }
+
+  void collect(const SandboxMetrics& metrics) {
+    const prometheus::ClientMetric::Label sandbox{"sandbox", metrics.sandbox()};
+    metrics.each_request_series([this, &sandbox](const std::string& rule,
+                                                 std::optional<Reason> reason,
+                                                 std::uint64_t count) {
+      add(requests,
+          {{"reason", std::string(reason ? reason_name(*reason) : "")},
+           {"rule", rule},
+           sandbox,
+           {"verdict", std::string(verdict_name(verdict_for(reason)))}},
+          count);
+    });
+    const SandboxMetrics::Totals& totals = metrics.totals();
+    add(queries, {sandbox, {"verdict", "allow"}}, totals.dns_allowed);
+    add(queries, {sandbox, {"verdict", "deny"}}, totals.dns_denied);
+    add(bytes, {{"direction", "out"}, sandbox}, totals.bytes_out);
+    add(bytes, {{"direction", "in"}, sandbox}, totals.bytes_in);
+    add(foreign, {sandbox}, totals.foreign_credentials);
+    for (std::size_t i = 0; i < totals.audits.size(); ++i) {
+      add(audits, {sandbox, {"verdict", std::string(reported_verdict_names[i])}}, totals.audits[i]);
+    }
+  }
+
+  MetricFamily requests = counter("egressd_requests_total", "Requests and refused connections.");
+  MetricFamily queries = counter("egressd_dns_queries_total", "DNS queries from guests.");
+  MetricFamily bytes = counter("egressd_bytes_total", "Bytes sent to and taken from origins.");
+  MetricFamily foreign = counter("egressd_foreign_credentials_total",
+                                 "Requests whose own credential was stripped or refused.");
+  MetricFamily audits =
+      counter("egressd_audit_reports_total", "Verdicts that guests reported of their audits.");
+};
 
 }  // namespace
 
@@ -43,15 +75,16 @@ struct Metrics::Families {
   }
 
   prometheus::Registry registry;
-  CounterFamily& requests = counter("egressd_requests_total", "Requests and refused connections.");
-  CounterFamily& queries = counter("egressd_dns_queries_total", "DNS queries from guests.");
-  CounterFamily& bytes = counter("egressd_bytes_total", "Bytes sent to and taken from origins.");
   CounterFamily& fetches =
       counter("egressd_credential_fetches_total", "Reads of a credential's source.");
-  CounterFamily& foreign = counter("egressd_foreign_credentials_total",
-                                   "Requests whose own credential was stripped or refused.");
-  CounterFamily& audits =
-      counter("egressd_audit_reports_total", "Verdicts that guests reported of their audits.");
+  CounterFamily& reloads = counter("egressd_config_reloads_total", "Reloads of the configuration.");
+  Counter& good_reloads = reloads.Add({{"result", "ok"}});
+  Counter& bad_reloads = reloads.Add({{"result", "error"}});
+  prometheus::Gauge& last_reload =
+      gauge("egressd_config_last_reload_successful",
+            "0 while an old policy is in force because a reload failed.");
+  prometheus::Gauge& restart_needed =
+      gauge("egressd_config_restart_needed", "1 while a changed setting waits for a restart.");
   Counter& log_failures =
       counter("egressd_log_failures_total", "Failed writes and lost lines of the decision log.")
           .Add({});
@@ -67,10 +100,22 @@ struct Metrics::Families {
           .Register(registry)
           .Add({}, prometheus::Histogram::BucketBoundaries{0.001, 0.005, 0.025, 0.1, 0.25, 0.5, 1,
                                                            2.5, 10, 30, 120, 600});
+
+  std::mutex mutex;  // for `sandboxes`
+  std::vector<std::shared_ptr<const SandboxMetrics>> sandboxes;
 };
 
-Metrics::Metrics() : families_(std::make_unique<Families>()) { families_->build.Set(1); }
+Metrics::Metrics() : families_(std::make_unique<Families>()) {
+  families_->build.Set(1);
+  families_->last_reload.Set(1);
+}
+
 Metrics::~Metrics() = default;
+
+void Metrics::set_sandboxes(std::vector<std::shared_ptr<const SandboxMetrics>> sandboxes) {
+  const std::lock_guard lock(families_->mutex);
+  families_->sandboxes.swap(sandboxes);
+}
 
 void Metrics::set_connections(std::size_t count) {
   families_->connections.Set(static_cast<double>(count));
@@ -78,6 +123,10 @@ void Metrics::set_connections(std::size_t count) {
 
 void Metrics::set_ca_expiry(std::chrono::sys_seconds expiry) {
   families_->ca_expiry.Set(static_cast<double>(expiry.time_since_epoch().count()));
+}
+
+void Metrics::set_restart_needed(bool is_needed) {
+  families_->restart_needed.Set(is_needed ? 1 : 0);
 }
 
 void Metrics::count_log_failures(std::uint64_t count) {
@@ -90,74 +139,27 @@ void Metrics::count_fetch(const std::string& credential, bool succeeded) {
   (succeeded ? ok : error).Increment();
 }
 
+void Metrics::count_reload(bool succeeded) {
+  families_->last_reload.Set(succeeded ? 1 : 0);
+  (succeeded ? families_->good_reloads : families_->bad_reloads).Increment();
+}
+
+void Metrics::observe_duration(std::chrono::nanoseconds duration) {
+  families_->duration.Observe(std::chrono::duration<double>(duration).count());
+}
+
 std::string Metrics::text() const {
-  return prometheus::TextSerializer().Serialize(families_->registry.Collect());
-}
-
-struct SandboxMetrics::Series {
-  void add(const std::string& rule, std::optional<Reason> reason) {
-    std::vector<Counter*>& counters = requests[rule];
-    counters.resize(slot(std::nullopt) + 1);
-    counters[slot(reason)] =
-        &families.requests.Add({{"sandbox", sandbox},
-                                {"verdict", std::string(verdict_name(verdict_for(reason)))},
-                                {"reason", std::string(reason ? reason_name(*reason) : "")},
-                                {"rule", rule}});
+  SandboxFamilies collected;
+  {
+    const std::lock_guard lock(families_->mutex);
+    for (const auto& sandbox : families_->sandboxes) collected.collect(*sandbox);
   }
-
-  Counter& find(const Record& record) const {
-    const auto found = requests.find(record.rule);
-    Counter* counter = found == requests.end() ? nullptr : found->second[slot(record.reason)];
-    return counter != nullptr ? *counter : *requests.at("")[slot(record.reason)];
+  std::vector<MetricFamily> all = families_->registry.Collect();
+  for (MetricFamily* family : {&collected.requests, &collected.queries, &collected.bytes,
+                               &collected.foreign, &collected.audits}) {
+    all.push_back(std::move(*family));
   }
-
-  Metrics::Families& families;
-  std::string sandbox;
-  Counter& dns_allowed = families.queries.Add({{"sandbox", sandbox}, {"verdict", "allow"}});
-  Counter& dns_denied = families.queries.Add({{"sandbox", sandbox}, {"verdict", "deny"}});
-  Counter& bytes_out = families.bytes.Add({{"sandbox", sandbox}, {"direction", "out"}});
-  Counter& bytes_in = families.bytes.Add({{"sandbox", sandbox}, {"direction", "in"}});
-  Counter& foreign = families.foreign.Add({{"sandbox", sandbox}});
-  std::map<std::string, std::vector<Counter*>, std::less<>> requests;
-  std::vector<Counter*> audits;  // by verdict
-};
-
-SandboxMetrics::SandboxMetrics(Metrics& metrics, const std::string& sandbox, const Policy& policy)
-    : series_(std::make_unique<Series>(Series{*metrics.families_, sandbox})) {
-  for (const std::string_view verdict : reported_verdict_names) {
-    series_->audits.push_back(
-        &series_->families.audits.Add({{"sandbox", sandbox}, {"verdict", std::string(verdict)}}));
-  }
-  series_->add("", std::nullopt);
-  for (const Reason reason : all_reasons()) series_->add("", reason);
-  for (const DenyRule& rule : policy.deny_rules()) series_->add(rule.name, Reason::denied_by_rule);
-  for (const AllowRule& rule : policy.allow_rules()) {
-    series_->add(rule.name, std::nullopt);
-    if (policy.allow_rules().size() > max_rules_with_all_series) continue;
-    for (const Reason reason : all_reasons()) {
-      if (can_name_allow_rule(reason)) series_->add(rule.name, reason);
-    }
-  }
-}
-
-SandboxMetrics::~SandboxMetrics() = default;
-
-void SandboxMetrics::count_audit(ReportedVerdict verdict) const {
-  series_->audits[static_cast<std::size_t>(verdict)]->Increment();
-}
-
-void SandboxMetrics::count(const Record& record) const {
-  if (record.kind == Record::Kind::dns) {
-    (record.reason ? series_->dns_denied : series_->dns_allowed).Increment();
-    return;
-  }
-  series_->find(record).Increment();
-  if (record.has_foreign_credential) series_->foreign.Increment();
-  series_->bytes_out.Increment(static_cast<double>(record.bytes_out));
-  series_->bytes_in.Increment(static_cast<double>(record.bytes_in));
-  if (record.kind == Record::Kind::http) {
-    series_->families.duration.Observe(std::chrono::duration<double>(record.duration).count());
-  }
+  return prometheus::TextSerializer().Serialize(all);
 }
 
 }  // namespace egressd

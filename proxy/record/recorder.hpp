@@ -5,17 +5,21 @@
 #include <random>
 
 #include "proxy/record/decision_log.hpp"
+#include "proxy/record/metrics.hpp"
 #include "proxy/record/record.hpp"
-#include "proxy/sandbox.hpp"
+#include "proxy/tenancy/sandbox.hpp"
 
 namespace egressd {
 
 class Recorder {
  public:
-  explicit Recorder(DecisionLog& log);
+  Recorder(DecisionLog& log, Metrics& metrics);
 
   // Random, so that a guest cannot count its neighbours' requests.
   std::uint64_t new_id() { return ids_(); }
+
+  // False while the sandbox's requests must be refused because they could not be recorded.
+  bool can_record(const Sandbox& sandbox) const;
 
   // For a record that is complete.
   void record(const Sandbox& sandbox, const Record& record);
@@ -28,6 +32,7 @@ class Recorder {
 
  private:
   DecisionLog& log_;
+  Metrics& metrics_;
   RecordFormatter formatter_;
   std::mt19937_64 ids_;
 };

@@ -23,11 +23,11 @@ Refusal dial_refusal(const Origin& origin, int error) {
 }  // namespace
 
 Task<tl::expected<std::unique_ptr<Upstream>, ConnectFailure>> Connector::connect(
-    const Permit& permit, const OwnAddresses& own) {
+    AccountId account, const Permit& permit, const OwnAddresses& own) {
   const Origin& origin = permit.origin();
   const Clock::time_point deadline = loop_.now() + timeout_;
 
-  const auto answers = co_await resolver_.resolve(permit, timeout_);
+  const auto answers = co_await resolver_.resolve(account, permit, timeout_);
   if (!answers) co_return failure(answers.error(), std::nullopt);
 
   const auto vetted = vet_addresses(permit, *answers, own);

@@ -29,7 +29,8 @@ class Connector {
         timeout_(timeout),
         resolver_(loop, settings.resolvers) {}
 
-  Task<tl::expected<std::unique_ptr<Upstream>, ConnectFailure>> connect(const Permit& permit,
+  Task<tl::expected<std::unique_ptr<Upstream>, ConnectFailure>> connect(AccountId account,
+                                                                        const Permit& permit,
                                                                         const OwnAddresses& own);
 
   Resolver& resolver() { return resolver_; }

@@ -3,13 +3,12 @@
 #pragma once
 
 #include <memory>
-#include <string>
-#include <string_view>
 #include <unordered_map>
 #include <vector>
 
 #include "policy/address.hpp"
 #include "proxy/exchange/peer.hpp"
+#include "proxy/tenancy/fair_share.hpp"
 
 namespace egressd {
 
@@ -18,15 +17,15 @@ class UpstreamPool {
   UpstreamPool(EventLoop& loop, Clock::duration idle_limit);
 
   // Null if there is none. `make_sure` is for a request that could not be sent a second time.
-  std::unique_ptr<Upstream> take(std::string_view sandbox, const Permit& permit,
-                                 const OwnAddresses& own, bool make_sure);
+  std::unique_ptr<Upstream> take(AccountId account, const Permit& permit, const OwnAddresses& own,
+                                 bool make_sure);
 
   // Closes the connection instead if it cannot serve another request.
-  void put(std::string_view sandbox, const Origin& origin, std::unique_ptr<Upstream> upstream);
+  void put(AccountId account, const Origin& origin, std::unique_ptr<Upstream> upstream);
 
  private:
   struct Idle {
-    std::string sandbox;
+    AccountId account;
     std::unique_ptr<Upstream> upstream;
     Clock::time_point expiry;
   };
@@ -36,7 +35,7 @@ class UpstreamPool {
   EventLoop& loop_;
   Clock::duration idle_limit_;
   std::unordered_map<Origin, std::vector<Idle>> idle_;  // most recent last
-  std::size_t size_ = 0;
+  FairShare places_;
   Timer sweep_timer_;
 };
 

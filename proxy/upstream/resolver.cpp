@@ -14,13 +14,15 @@ namespace {
 
 constexpr int longest_ttl_seconds = 60;
 constexpr std::size_t max_cached_names = 4096;
-constexpr std::size_t max_running_lookups = 1024;
+constexpr std::size_t max_running_lookups = 2048;
+constexpr AccountId own_account = 0;
 constexpr std::size_t max_addresses = 32;
 
 }  // namespace
 
 struct Resolver::Lookup {
-  explicit Lookup(Resolver& owner) : resolver(owner), finished(owner.loop_) {}
+  Lookup(Resolver& owner, AccountId first_to_ask)
+      : resolver(owner), account(first_to_ask), finished(owner.loop_) {}
 
   // c-ares may call this from inside ares_getaddrinfo, and does from inside ares_destroy.
   static void finish(void* self, int status, int /*timeouts*/, ares_addrinfo* result) {
@@ -31,6 +33,7 @@ struct Resolver::Lookup {
     lookup.status = status;
     lookup.expiry = lookup.resolver.loop_.now() + std::chrono::seconds(ttl);
     --lookup.resolver.running_;
+    lookup.resolver.places_.give_back(lookup.account);
     lookup.finished.raise();
   }
 
@@ -49,6 +52,7 @@ struct Resolver::Lookup {
   }
 
   Resolver& resolver;
+  AccountId account;
   Signal finished;
   std::optional<int> status;
   std::vector<IpAddress> addresses;
@@ -67,7 +71,10 @@ struct Resolver::Socket {
 };
 
 Resolver::Resolver(EventLoop& loop, std::span<const Endpoint> servers)
-    : loop_(loop), timeout_check_(loop, [this] { check_timeouts(); }), watchers_(loop) {
+    : loop_(loop),
+      places_(max_running_lookups),
+      timeout_check_(loop, [this] { check_timeouts(); }),
+      watchers_(loop) {
   ares_options options{};
   options.flags = ARES_FLAG_NOSEARCH | ARES_FLAG_NOALIASES;
   options.ndomains = 0;  // NOSEARCH alone does not stop ares_getaddrinfo from searching
@@ -93,11 +100,12 @@ Resolver::Resolver(EventLoop& loop, std::span<const Endpoint> servers)
 
 Resolver::~Resolver() { ares_destroy(channel_); }
 
-Task<tl::expected<std::vector<IpAddress>, Refusal>> Resolver::resolve(const Permit& permit,
+Task<tl::expected<std::vector<IpAddress>, Refusal>> Resolver::resolve(AccountId account,
+                                                                      const Permit& permit,
                                                                       Clock::duration timeout) {
   const Host& host = permit.origin().host;
   if (host.literal()) co_return std::vector<IpAddress>(1, *host.literal());
-  const std::shared_ptr<Lookup> lookup = find_or_start(host.text());
+  const std::shared_ptr<Lookup> lookup = find_or_start(account, host.text());
   if (!lookup) co_return refuse(Reason::overloaded, "Too many name lookups are running.");
   co_await wait_for(*lookup, timeout);
   if (!lookup->addresses.empty()) co_return lookup->addresses;
@@ -109,7 +117,7 @@ Task<tl::expected<std::vector<IpAddress>, Refusal>> Resolver::resolve(const Perm
 
 Task<> Resolver::look_up_canary(const Nonce& control, std::string_view domain,
                                 Clock::duration timeout) {
-  const std::shared_ptr<Lookup> lookup = find_or_start(canary_name(control, domain));
+  const std::shared_ptr<Lookup> lookup = find_or_start(own_account, canary_name(control, domain));
   if (lookup) co_await wait_for(*lookup, timeout);
 }
 
@@ -119,14 +127,16 @@ Task<> Resolver::wait_for(Lookup& lookup, Clock::duration timeout) {
   while (!lookup.status && !deadline.expired()) co_await lookup.finished.wait();
 }
 
-std::shared_ptr<Resolver::Lookup> Resolver::find_or_start(const std::string& name) {
+std::shared_ptr<Resolver::Lookup> Resolver::find_or_start(AccountId account,
+                                                          const std::string& name) {
   const auto found = lookups_.find(name);
   if (found != lookups_.end() && found->second->expiry > loop_.now()) return found->second;
-  if (running_ >= max_running_lookups) return nullptr;
+  if (!places_.has_room_for(account)) return nullptr;
   if (lookups_.size() >= max_cached_names) {
     std::erase_if(lookups_, [](const auto& entry) { return entry.second->status.has_value(); });
   }
-  auto lookup = lookups_[name] = std::make_shared<Lookup>(*this);
+  auto lookup = lookups_[name] = std::make_shared<Lookup>(*this, account);
+  places_.take(account);
   // Sorting would connect a socket to each answer before the gate has seen it.
   const ares_addrinfo_hints hints{
       .ai_flags = ARES_AI_NOSORT, .ai_family = AF_UNSPEC, .ai_socktype = SOCK_STREAM};

@@ -12,6 +12,7 @@
 
 #include "policy/policy.hpp"
 #include "proxy/io/task_group.hpp"
+#include "proxy/tenancy/fair_share.hpp"
 #include "wire/witness.hpp"
 
 struct ares_channeldata;
@@ -27,7 +28,8 @@ class Resolver {
   ~Resolver();
 
   // Never an empty list. Requests for one name share a lookup.
-  Task<tl::expected<std::vector<IpAddress>, Refusal>> resolve(const Permit& permit,
+  Task<tl::expected<std::vector<IpAddress>, Refusal>> resolve(AccountId account,
+                                                              const Permit& permit,
                                                               Clock::duration timeout);
 
   // Asks for egressd's own nonce under the operator's canary domain, and ignores the answer.
@@ -38,7 +40,7 @@ class Resolver {
   struct Socket;
 
   Task<> wait_for(Lookup& lookup, Clock::duration timeout);
-  std::shared_ptr<Lookup> find_or_start(const std::string& name);
+  std::shared_ptr<Lookup> find_or_start(AccountId account, const std::string& name);
   void on_socket_state(int number, bool wants_read, bool wants_write);
   Task<> watch(std::shared_ptr<Socket> socket);
   void check_timeouts();
@@ -47,6 +49,7 @@ class Resolver {
   ares_channeldata* channel_ = nullptr;
   std::unordered_map<std::string, std::shared_ptr<Lookup>> lookups_;
   std::size_t running_ = 0;
+  FairShare places_;  // of running lookups
   std::map<int, std::shared_ptr<Socket>> sockets_;
   Timer timeout_check_;
   TaskGroup watchers_;

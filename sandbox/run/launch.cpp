@@ -81,7 +81,7 @@ MountWishes mount_wishes(const Configuration& configuration, const LaunchOptions
   }
   add_ca_folders(configuration.ca, wishes);
   wishes.installed.push_back(std::filesystem::read_symlink("/proc/self/exe"));
-  for (const auto& path : {configuration.source, configuration.upstream.ca_file,
+  for (const auto& path : {configuration.request.file, configuration.upstream.ca_file,
                            configuration.log.file, options.log}) {
     if (path) wishes.trusted.push_back(*path);
   }
@@ -176,18 +176,16 @@ Environment guest_environment(const Environment& inherited, const Configuration&
 int run_guest(const Configuration& configuration, const LaunchOptions& options,
               const Confinement& confinement, const Environment& inherited, RefusalReport& report) {
   GuestProcess guest(confinement, options.command);
-  StaticBroker broker(configuration.credentials);
+  const auto broker = std::make_shared<StaticBroker>(configuration.credentials);
   const Authority authority = Authority::ephemeral();
   const Environment variables =
-      guest_environment(inherited, configuration, options, confinement.mounts, broker);
+      guest_environment(inherited, configuration, options, confinement.mounts, *broker);
   const auto observe = [&report, is_quiet = options.is_quiet](const Record& record) {
     if (is_quiet) return;
     if (const auto line = report.note(record)) say(*line);
   };
   Server server(configuration, authority, broker, guest.confine(inside_files(authority), variables),
-                {.sandbox_name = options.name,
-                 .observe = observe,
-                 .defers_system_roots = !inherited.contains("SSL_CERT_FILE")});
+                {.observe = observe, .defers_system_roots = !inherited.contains("SSL_CERT_FILE")});
   Task<> supervision = guest.supervise(server.loop());
   if (!supervision.await_ready()) server.run();
   supervision.await_resume();
@@ -209,9 +207,10 @@ int launch(Configuration configuration, const LaunchOptions& options) {
       .user = geteuid(),
       .group = getegid(),
       .mounts = plan_mounts(mount_wishes(configuration, options, inherited), inherited),
-      .ports = configuration.policy->ports(),
+      .ports = configuration.sandboxes.at(0).policy->ports(),
       .allows_namespaces = options.allows_namespaces};
 
+  configuration.sandboxes.at(0).name = options.name;
   configuration.log.file = log;
   configuration.log.is_off = !log;
   configuration.dns_answer = {*IpAddress::parse(inside_address)};

@@ -16,9 +16,9 @@ using testing::Not;
 using Flags = std::vector<std::string>;
 using Cases = std::vector<std::pair<std::string, std::string>>;
 
-tl::expected<Configuration, std::string> parse(const std::string& text, const Flags& use = {},
+tl::expected<Configuration, LoadFailure> parse(const std::string& text, const Flags& use = {},
                                                const Flags& allow = {}) {
-  return parse_configuration("version = 1\n" + text, "p.toml", allow, use);
+  return parse_configuration("version = 1\n" + text, {"p.toml", allow, use});
 }
 
 std::string credential(const std::string& name, const std::string& host) {
@@ -27,7 +27,8 @@ std::string credential(const std::string& name, const std::string& host) {
 
 Flags rule_names(const Configuration& configuration) {
   Flags names;
-  for (const AllowRule& rule : configuration.policy->allow_rules()) names.push_back(rule.name);
+  for (const AllowRule& rule : configuration.chosen()->policy->allow_rules())
+    names.push_back(rule.name);
   return names;
 }
 
@@ -35,20 +36,20 @@ Judgement get(const Configuration& configuration, const std::string& url,
               const std::string& address = "8.8.8.8") {
   Trial trial = make_trial("GET", url, {}, {}).value();
   trial.resolves_to = {IpAddress::parse(address).value()};
-  return judge(*configuration.policy, trial, {});
+  return judge(*configuration.chosen()->policy, trial, {});
 }
 
 void expect_own_tests_pass(const std::string& text) {
   SCOPED_TRACE(text);
-  const auto shown = parse_configuration(expand_preset(parse_preset_choice(text).value()), "", {});
-  ASSERT_TRUE(shown) << shown.error();
+  const auto shown = parse_configuration(expand_preset(parse_preset_choice(text).value()), {});
+  ASSERT_TRUE(shown) << shown.error().message;
   const Configuration used = parse("", {text}).value();
   EXPECT_EQ(rule_names(used), rule_names(*shown));
-  EXPECT_TRUE(shown->policy->deny_rules().empty());
+  EXPECT_TRUE(shown->chosen()->policy->deny_rules().empty());
   EXPECT_TRUE(shown->warnings.empty());
-  EXPECT_GE(shown->tests.size(), 3U);
-  for (const TestCase& test : shown->tests) {
-    const Judgement judgement = judge(*used.policy, test.trial, {});
+  EXPECT_GE(shown->chosen()->tests.size(), 3U);
+  for (const TestCase& test : shown->chosen()->tests) {
+    const Judgement judgement = judge(*used.chosen()->policy, test.trial, {});
     EXPECT_TRUE(test.is_met_by(judgement)) << test.title << ": " << summarize(judgement);
   }
 }
@@ -72,7 +73,7 @@ TEST(Presets, PassTheirOwnTestsInEveryForm) {
 TEST(Presets, AMirrorFormNamesOnlyItsMirror) {
   for (const Preset& preset : all_presets()) {
     const Configuration used = parse("", {std::string(preset.name) + ":m.example/a"}).value();
-    for (const AllowRule& rule : used.policy->allow_rules()) {
+    for (const AllowRule& rule : used.chosen()->policy->allow_rules()) {
       EXPECT_THAT(rule.hosts, ElementsAre(HostPattern::parse("m.example").value()));
       EXPECT_FALSE(rule.paths.empty());
       for (const PathGlob& glob : rule.paths) EXPECT_THAT(glob.text(), testing::StartsWith("/a/"));
@@ -135,7 +136,7 @@ TEST(Presets, ErrorsNameTheFixAndNoSecret) {
             "merge the two"},
        }) {
     const auto configuration = parse("use = [" + use + "]" + credential("key", "m.example"));
-    const std::string error = configuration ? "" : configuration.error();
+    const std::string error = configuration ? "" : configuration.error().message;
     EXPECT_THAT(error, HasSubstr(message)) << use;
     EXPECT_THAT(error, testing::StartsWith("p.toml:2:")) << use;
     EXPECT_THAT(error, Not(HasSubstr("canary")));
@@ -154,9 +155,9 @@ TEST(Presets, AnArgumentStaysText) {
     if (!choice) continue;
     ++accepted;
     const auto used = parse("", {text});
-    ASSERT_TRUE(used) << text << used.error();
-    ASSERT_EQ(used->policy->allow_rules().size(), 1U) << text;
-    const AllowRule& rule = used->policy->allow_rules().front();
+    ASSERT_TRUE(used) << text << used.error().message;
+    ASSERT_EQ(used->chosen()->policy->allow_rules().size(), 1U) << text;
+    const AllowRule& rule = used->chosen()->policy->allow_rules().front();
     ASSERT_EQ(rule.paths.size(), 1U) << text;
     EXPECT_TRUE(rule.paths.front().is_subtree()) << text;
     EXPECT_EQ(rule.paths.front().text(), choice->site.prefix + "/**");
@@ -171,7 +172,7 @@ TEST(Presets, FollowTheFileAndAllowFlagsAndCountOnce) {
           .value();
   EXPECT_THAT(rule_names(configuration), ElementsAre("pypi-files", "b.example", "pypi-index",
                                                      "pypi-files-2", "maven:m.example"));
-  EXPECT_TRUE(configuration.tests.empty());
+  EXPECT_TRUE(configuration.chosen()->tests.empty());
 }
 
 TEST(Presets, ChangeTheDigest) {

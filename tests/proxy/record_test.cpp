@@ -5,7 +5,6 @@
 
 #include <algorithm>
 
-#include "proxy/admission.hpp"
 #include "proxy/downstream/own_reply.hpp"
 #include "proxy/record/flood_guard.hpp"
 
@@ -150,43 +149,6 @@ TEST(FloodGuard, CountsByKindReasonAndRuleAndNotByTheGuestsText) {
                   line_for({.kind = Record::Kind::dns, .reason = std::nullopt, .count = 4}),
                   line_for({.reason = std::nullopt, .count = 6})));
   EXPECT_THAT(take_merged(guard), testing::IsEmpty());
-}
-
-TEST(Admission, CapsEachClientAndAllTogether) {
-  Metrics metrics;
-  Admission admission(3, 2, metrics);
-  auto first = admission.admit(ip("192.0.2.1"));
-  auto second = admission.admit(ip("192.0.2.1"));
-  EXPECT_TRUE(admission.admit(ip("192.0.2.1"))->is_over_cap());
-  auto third = admission.admit(ip("192.0.2.2"));
-  EXPECT_FALSE(first->is_over_cap() || second->is_over_cap() || third->is_over_cap());
-  EXPECT_TRUE(admission.admit(ip("192.0.2.3"))->is_over_cap());
-  EXPECT_THAT(metrics.text(), HasSubstr("\negressd_connections 3\n"));
-  first.reset();
-  EXPECT_FALSE(admission.admit(ip("192.0.2.1"))->is_over_cap());
-  second.reset();
-  EXPECT_FALSE(admission.is_empty());
-  third.reset();
-  EXPECT_TRUE(admission.is_empty());
-  EXPECT_THAT(metrics.text(), HasSubstr("\negressd_connections 0\n"));
-}
-
-TEST(Admission, KeepsOnlySoManyConnectionsToRefuse) {
-  Metrics metrics;
-  Admission admission(2, 1, metrics);
-  const IpAddress client = ip("192.0.2.1");
-  auto served = admission.admit(client);
-  std::vector<std::unique_ptr<Admission::Ticket>> refused(Admission::max_over_cap);
-  for (auto& ticket : refused) {
-    ticket = admission.admit(client);
-    ASSERT_TRUE(ticket && ticket->is_over_cap());
-  }
-  EXPECT_FALSE(admission.admit(client));
-  EXPECT_FALSE(admission.admit(ip("192.0.2.2"))->is_over_cap());
-  refused.pop_back();
-  EXPECT_TRUE(admission.admit(client));
-  served.reset();
-  EXPECT_TRUE(admission.is_empty());
 }
 
 TEST(PrefersJson, FollowsTheRankingInAccept) {

@@ -11,20 +11,20 @@ using namespace std::chrono_literals;
 using testing::ElementsAre;
 using testing::HasSubstr;
 
-tl::expected<Configuration, std::string> parse(const std::string& text,
+tl::expected<Configuration, LoadFailure> parse(const std::string& text,
                                                const std::vector<std::string>& flags = {}) {
-  return parse_configuration(text, "etc/p.toml", flags);
+  return parse_configuration(text, {"etc/p.toml", flags});
 }
 
 Endpoint endpoint(std::string_view text) { return Endpoint::parse(text).value(); }
 
 TEST(Settings, NoFileMeansNoRulesAndALoopbackProxy) {
-  const Configuration configuration = load_configuration(std::nullopt, {}).value();
-  EXPECT_TRUE(configuration.policy->allow_rules().empty());
+  const Configuration configuration = load_configuration({}).value();
+  EXPECT_TRUE(configuration.chosen()->policy->allow_rules().empty());
   EXPECT_THAT(configuration.listen.all(), ElementsAre(endpoint("127.0.0.1:3128")));
   EXPECT_EQ(configuration.log.on_failure, LogSettings::OnFailure::refuse);
-  EXPECT_EQ(configuration.source, std::nullopt);
-  EXPECT_TRUE(configuration.describe);
+  EXPECT_EQ(configuration.request.file, std::nullopt);
+  EXPECT_TRUE(configuration.chosen()->describe);
 }
 
 TEST(Settings, ReadsEveryTable) {
@@ -47,7 +47,7 @@ TEST(Settings, ReadsEveryTable) {
     pool_timeout = 6
     drain_timeout = "7s")")
                                  .value();
-  EXPECT_FALSE(read.describe);
+  EXPECT_FALSE(read.chosen()->describe);
   EXPECT_TRUE(read.listen.proxy.empty());
   EXPECT_THAT(read.listen.transparent, ElementsAre(endpoint("10.0.2.1:443"), endpoint("[::1]:0")));
   EXPECT_THAT(read.listen.dns, ElementsAre(endpoint("[::1]:0")));
@@ -86,16 +86,16 @@ TEST(Settings, RefusesBadValues) {
   };
   for (const auto& [text, message] : cases) {
     const auto configuration = parse(text);
-    EXPECT_THAT(configuration ? "" : configuration.error(), HasSubstr(message)) << text;
+    EXPECT_THAT(configuration ? "" : configuration.error().message, HasSubstr(message)) << text;
   }
 }
 
 TEST(Settings, FlagsFollowTheFileAndChangeTheDigest) {
   const std::string text = "version = 1\n[[allow]]\nhost = 'a.example'\n";
   const Configuration with_flag = parse(text, {"POST a.example"}).value();
-  ASSERT_EQ(with_flag.policy->allow_rules().size(), 2U);
-  EXPECT_EQ(with_flag.policy->allow_rules()[1].name, "a.example-2");
-  EXPECT_THAT(with_flag.policy->allow_rules()[1].methods.names, ElementsAre("POST"));
+  ASSERT_EQ(with_flag.chosen()->policy->allow_rules().size(), 2U);
+  EXPECT_EQ(with_flag.chosen()->policy->allow_rules()[1].name, "a.example-2");
+  EXPECT_THAT(with_flag.chosen()->policy->allow_rules()[1].methods.names, ElementsAre("POST"));
 
   const std::string digest = parse(text).value().digest;
   EXPECT_NE(with_flag.digest, digest);

@@ -22,7 +22,7 @@ struct Loaded {
 Loaded load(std::string_view text) {
   const std::vector<CredentialScope> scopes{{"github", {*Host::parse("a.example")}}};
   ConfigDocument document(text, "p.toml");
-  Loaded loaded{.rules = read_rules(document.root(), scopes),
+  Loaded loaded{.rules = read_rules(document.root(), Grants(scopes)),
                 .tests = read_test_cases(document.root())};
   if (const auto result = document.finish()) {
     loaded.warnings = *result;

@@ -1,0 +1,66 @@
+#include "policy/config/grants.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "policy/config/diagnostic.hpp"
+#include "policy/rules/rule.hpp"
+#include "wire/ascii.hpp"
+
+namespace egressd {
+
+Grants::Grants(std::span<const CredentialScope> credentials) {
+  for (const CredentialScope& scope : credentials) credentials_.emplace(scope.name, &scope);
+}
+
+Grants::Grants(std::string_view sandbox, std::span<const CredentialScope> credentials,
+               std::span<const IpRange> addresses)
+    : Grants(credentials) {
+  sandbox_ = sandbox;
+  addresses_ = addresses;
+}
+
+const CredentialScope* Grants::find_credential(const ConfigValue& value,
+                                               std::string_view name) const {
+  if (const auto found = credentials_.find(name); found != credentials_.end()) return found->second;
+  constexpr std::size_t most_compared = 20;
+  std::vector<std::string> names;
+  for (const auto& entry : credentials_) {
+    if (credentials_.size() > most_compared) break;
+    names.emplace_back(entry.first);
+  }
+  std::string fix = "give the NAME of a [credential.NAME] table";
+  if (sandbox_) fix = fmt::format("list it under `credentials` in [sandbox.{}]", *sandbox_);
+  if (const auto near = nearest_word(name, names)) fix = fmt::format("did you mean `{}`?", *near);
+  value.error(fmt::format("no credential {}is named `{}`; {}",
+                          sandbox_ ? "granted to this sandbox " : "", printable(name, 64), fix));
+  return nullptr;
+}
+
+std::vector<IpRange> Grants::read_addresses(const ConfigValue& list) const {
+  std::vector<IpRange> ranges;
+  for (const ConfigValue& value : list.list()) {
+    const auto text = value.string();
+    if (!text) continue;
+    const auto range = parse_address_range(*text);
+    if (!range) {
+      value.error(range.error());
+      continue;
+    }
+    const auto covers = [&range](const IpRange& granted) {
+      return granted.prefix_length() <= range->prefix_length() && granted.contains(range->first());
+    };
+    // Public ranges too: one of them may hold this machine's own address.
+    if (sandbox_ && std::ranges::none_of(addresses_, covers)) {
+      value.error(fmt::format(
+          "{} is not granted to this sandbox; it must lie within one of the `addresses` in "
+          "[sandbox.{}]",
+          range->text(), *sandbox_));
+    }
+    ranges.push_back(*range);
+  }
+  return ranges;
+}
+
+}  // namespace egressd

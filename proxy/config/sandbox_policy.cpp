@@ -1,0 +1,101 @@
+#include "proxy/config/sandbox_policy.hpp"
+
+#include <fmt/core.h>
+#include <openssl/sha.h>
+
+#include <algorithm>
+#include <array>
+#include <climits>
+
+#include "policy/config/rules.hpp"
+#include "policy/policy.hpp"
+#include "policy/presets/use.hpp"
+#include "policy/rules/describe.hpp"
+#include "proxy/config/files.hpp"
+#include "wire/ascii.hpp"
+
+namespace egressd {
+
+tl::expected<FlagRules, std::string> parse_flag_rules(std::span<const std::string> allow,
+                                                      std::span<const std::string> use) {
+  FlagRules flags;
+  for (const std::string& flag : allow) {
+    auto rule = parse_allow_flag(flag);
+    if (!rule) return tl::make_unexpected(rule.error());
+    for (const std::string& warning : warnings_about(*rule)) {
+      flags.warnings.push_back("--allow: warning: " + warning);
+    }
+    flags.allow.push_back(std::move(*rule));
+    flags.text += '\0' + flag;
+  }
+  for (const std::string& flag : use) {
+    auto choice = parse_preset_choice(flag);
+    if (!choice) return tl::make_unexpected("--use: " + choice.error());
+    flags.presets.push_back(std::move(*choice));
+  }
+  return flags;
+}
+
+std::string digest_of(std::string_view text) {
+  std::array<std::uint8_t, SHA256_DIGEST_LENGTH> digest{};
+  SHA256(reinterpret_cast<const unsigned char*>(text.data()), text.size(), digest.data());
+  return to_hex(std::span(digest).first(8));
+}
+
+std::vector<std::string> read_policy(ConfigDocument& document, const Grants& grants,
+                                     const FlagRules& flags, std::span<const DenyRule> shared,
+                                     SandboxSettings& sandbox) {
+  const ConfigTable root = document.root();
+  sandbox.tests = read_test_cases(root);
+  const UsedPresets presets = read_presets(root, grants, flags.presets);
+  std::vector<AllowRule> extra = flags.allow;
+  extra.insert(extra.end(), presets.rules.begin(), presets.rules.end());
+  Rules rules = read_rules(root, grants, std::move(extra), shared);
+  if (!sandbox.policy_file) warn_of_unattached_credentials(root, presets, rules.allow);
+  sandbox.policy = std::make_shared<Policy>(std::move(rules.allow), std::move(rules.deny));
+
+  // No part can hold a NUL, so no two inputs join into the same bytes.
+  std::string text = std::string(document.text()) + flags.text;
+  if (!presets.text.empty()) text += '\0' + presets.text;
+  for (const DenyRule& rule : shared) text += '\0' + ("deny " + describe_rule(rule));
+  sandbox.digest = digest_of(text);
+
+  std::vector<std::string> warnings = flags.warnings;
+  for (const std::string& warning : presets.flag_warnings) {
+    warnings.push_back("--use: warning: " + warning);
+  }
+  return warnings;
+}
+
+tl::expected<std::vector<std::string>, std::string> load_policy_file(
+    std::span<const CredentialScope> credentials, const FlagRules& flags,
+    std::span<const DenyRule> shared, SandboxSettings& sandbox) {
+  const std::filesystem::path file = sandbox.policy_file.value_or("");
+  const auto text = read_config_file(file, FileKinds::regular);
+  if (!text) {
+    return tl::make_unexpected(
+        fmt::format("{}: error: cannot read the file ({}); correct `policy` in [sandbox.{}]",
+                    printable(file.native(), PATH_MAX), text.error(), sandbox.name));
+  }
+  ConfigDocument document(*text, file);
+  const ConfigTable root = document.root();
+  root.require("version", "version = 1, at the top of the file").integer(1, 1);
+  for (const std::string_view key : {"audit", "budget", "ca", "credential", "describe", "dns",
+                                     "limits", "listen", "log", "mode", "sandbox", "upstream"}) {
+    root.forbid(key, fmt::format("only the main file can set `{}`; a sandbox's policy file holds "
+                                 "version, use, allow, deny and test",
+                                 key));
+  }
+  std::vector<CredentialScope> granted;
+  for (const std::string& name : sandbox.credentials) {
+    const auto found = std::ranges::find(credentials, name, &CredentialScope::name);
+    if (found != credentials.end()) granted.push_back(*found);
+  }
+  const std::vector<std::string> of_flags = read_policy(
+      document, Grants(sandbox.name, granted, sandbox.addresses), flags, shared, sandbox);
+  auto warnings = document.finish();
+  if (warnings) warnings->insert(warnings->end(), of_flags.begin(), of_flags.end());
+  return warnings;
+}
+
+}  // namespace egressd

@@ -1,0 +1,50 @@
+#include "proxy/exchange/passage.hpp"
+
+namespace egressd {
+
+Outcome Passage::arrive_at(const IpAddress& address) {
+  if (revocation_) return tl::unexpected(*revocation_);
+  address_ = address;
+  return renewed_ ? vet() : Outcome();
+}
+
+Outcome Passage::charge_body(std::uint64_t bytes) {
+  if (!sandbox_->budget.bytes_out) return {};
+  return sandbox_->account->charge_body(sandbox_->budget, bytes, Clock::now());
+}
+
+void Passage::review(const Tenancy& tenancy) {
+  if (revocation_) return;
+  Outcome renewed = renew(tenancy);
+  if (renewed) return;
+  revocation_ = std::move(renewed.error());
+  on_revoked_.raise();
+}
+
+Outcome Passage::renew(const Tenancy& tenancy) {
+  const Tenancy::SandboxPtr& sandbox = tenancy.identify(judged_.caller);
+  if (sandbox->account != sandbox_->account) {
+    return refuse(Reason::unidentified, "The client is no longer in the sandbox that it was in.");
+  }
+  renewed_.reset();  // it points into the policy that is being let go
+  sandbox_ = sandbox;
+  auto permit = sandbox_->policy->decide(judged_.head, judged_.target);
+  if (!permit) return tl::unexpected(std::move(permit.error()));
+  const Permit& first = judged_.permit;
+  if (!first.rule().credential.empty() && permit->rule().credential != first.rule().credential) {
+    return refuse(Reason::credential_unavailable, "The request's credential has been withdrawn.");
+  }
+  if (permit->strips_foreign_credential() && !first.strips_foreign_credential()) {
+    return refuse(Reason::foreign_credential, "The request's own credential no longer passes.");
+  }
+  renewed_ = std::move(*permit);
+  return vet();
+}
+
+Outcome Passage::vet() const {
+  if (!address_) return {};
+  const auto vetted = vet_addresses(permit(), {&*address_, 1}, own_);
+  return vetted ? Outcome() : tl::unexpected(vetted.error());
+}
+
+}  // namespace egressd
