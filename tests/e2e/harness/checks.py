@@ -8,11 +8,13 @@ REASONS = {
     400: "malformed_request ambiguous_path",
     403: "host_not_allowed port_not_allowed scheme_not_allowed method_not_allowed path_not_allowed "
     "query_not_allowed upgrade_not_allowed denied_by_rule address_not_allowed foreign_credential "
-    "body_not_allowed",
+    "body_not_allowed budget_exhausted",
+    407: "unidentified",
     408: "request_timeout",
     413: "request_too_large",
     414: "target_too_long",
     421: "authority_mismatch",
+    429: "rate_limited",
     431: "head_too_large",
     502: "upstream_dns upstream_connect upstream_tls upstream_protocol response_too_large",
     503: "credential_unavailable overloaded log_unavailable",

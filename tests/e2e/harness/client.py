@@ -26,8 +26,8 @@ class Client(http1.Stream):
         super().__init__(socket.create_connection(endpoint, http1.PATIENCE, source and (source, 0)))
         self.authority, self.prefix = authority, prefix
 
-    def connect(self, target):
-        self.send(http1.head(f"CONNECT {target} HTTP/1.1", {"Host": target}))
+    def connect(self, target, headers=None):
+        self.send(http1.head(f"CONNECT {target} HTTP/1.1", {"Host": target} | (headers or {})))
         return self.read_reply("CONNECT")
 
     def start_tls(self, name, context):

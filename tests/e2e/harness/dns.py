@@ -4,7 +4,7 @@ import ipaddress
 import struct
 
 A, AAAA = 1, 28
-NOERROR, SERVFAIL, NXDOMAIN = 0, 2, 3
+NOERROR, SERVFAIL, NXDOMAIN, REFUSED = 0, 2, 3, 5
 
 
 def query(name, identifier=1, record_type=A):

@@ -49,7 +49,8 @@ class Proxy:
     def __init__(self, binary, folder, policy, files=None, env=None, arguments=(), **tables):
         self.folder = folder
         self.config = folder / "egressd.toml"
-        self.config.write_text(f"version = 1\n{policy}\n{format_tables(tables)}")
+        self._tables = tables
+        self.write_policy(policy)
         for name, content in (files or {}).items():
             (folder / name).touch(0o600)
             (folder / name).write_bytes(content.encode())
@@ -81,6 +82,24 @@ class Proxy:
 
     def __exit__(self, *_):
         self.stop()
+
+    def write_policy(self, policy, **tables):
+        self.write(self.config.name, f"version = 1\n{policy}\n{format_tables(self._tables | tables)}")
+
+    def write(self, name, text):
+        """Replaces a file beside the configuration in one step."""
+        draft = self.folder / "draft"
+        draft.write_text(text)
+        draft.rename(self.folder / name)
+
+    def reload(self, policy=None, **tables):
+        """Sends SIGHUP, after writing `policy` if there is one. Returns what egressd then says."""
+        if policy is not None:
+            self.write_policy(policy, **tables)
+        before = len(self.stderr)
+        self.process.send_signal(signal.SIGHUP)
+        eventually(lambda: "egressd: reload" in self.stderr[before:], "the end of a reload")
+        return self.stderr[before:]
 
     def stop(self):
         self._close_clients()
@@ -124,7 +143,7 @@ class Proxy:
 
     @property
     def is_sanitized(self):
-        return b"__asan_init" in self.command[0].read_bytes()
+        return bool(re.search(rb"__[at]san_init", self.command[0].read_bytes()))
 
     @property
     def peak_memory(self):
@@ -137,22 +156,22 @@ class Proxy:
         self._clients.append(client)
         return client
 
-    def tunnel(self, host, port=None, scheme="https"):
+    def tunnel(self, host, port=None, scheme="https", headers=None, **options):
         """A client inside an accepted CONNECT, past the TLS handshake if the scheme has one."""
         port = port or DEFAULT_PORTS[scheme]
-        client = self.dial(authority=authority(host, port, scheme))
-        reply = client.connect(addresses.join(host, port))
+        client = self.dial(authority=authority(host, port, scheme), **options)
+        reply = client.connect(addresses.join(host, port), headers)
         assert reply.status == 200, reply
         return self.secure(client, host, scheme)
 
-    def transparent(self, host, port=None, scheme="https"):
+    def transparent(self, host, port=None, scheme="https", **options):
         name = authority(host, port or DEFAULT_PORTS[scheme], scheme)
-        return self.secure(self.dial("transparent", authority=name), host, scheme)
+        return self.secure(self.dial("transparent", authority=name, **options), host, scheme)
 
-    def absolute(self, host, port=None, scheme="http"):
+    def absolute(self, host, port=None, scheme="http", **options):
         """A client that sends whole URLs to the proxy port."""
         name = authority(host, port or DEFAULT_PORTS[scheme], scheme)
-        return self.dial(authority=name, prefix=f"{scheme}://{name}")
+        return self.dial(authority=name, prefix=f"{scheme}://{name}", **options)
 
     def secure(self, client, host, scheme="https"):
         return client.start_tls(host.rstrip("."), self.trust) if scheme == "https" else client
