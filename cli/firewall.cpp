@@ -1,11 +1,14 @@
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cstdio>
 #include <memory>
+#include <set>
 #include <utility>
 
 #include "cli/command.hpp"
 #include "cli/policy_options.hpp"
+#include "sandbox/firewall/expected.hpp"
 #include "sandbox/firewall/nft.hpp"
 #include "sandbox/firewall/ruleset.hpp"
 #include "sandbox/firewall/survey.hpp"
@@ -35,9 +38,10 @@ void change_firewall(const std::string& script) {
 
 void warn(std::string_view text) { fmt::print(stderr, "egressd: warning: {}\n", text); }
 
-InterfaceName parse_interface(const FirewallOptions& options) {
+std::optional<InterfaceName> parse_interface(const FirewallOptions& options) {
   if (!options.interface) {
-    throw UsageError("--interface is required; name this machine's end of the guest's link");
+    if (options.sources.empty() && options.macs.empty()) return std::nullopt;
+    throw UsageError("--source and --mac describe one guest; name its link with --interface");
   }
   const auto name = InterfaceName::parse(*options.interface);
   if (!name) throw UsageError(name.error());
@@ -69,9 +73,48 @@ GuestAddresses parse_guest(const FirewallOptions& options) {
   return guest;
 }
 
+// In the file's order, each once.
+std::vector<InterfaceName> interfaces_of(const Configuration& configuration) {
+  std::vector<InterfaceName> names;
+  std::set<std::string_view> seen;
+  for (const SandboxSettings& sandbox : configuration.sandboxes) {
+    if (sandbox.interface.empty() || !seen.insert(sandbox.interface).second) continue;
+    names.push_back(or_throw(InterfaceName::parse(sandbox.interface)));
+  }
+  if (!names.empty()) return names;
+  throw UsageError(
+      "--interface is required, since no [sandbox.NAME] has an `interface`; name this machine's "
+      "end of the guest's link");
+}
+
+void warn_of_untied_sandboxes(const Configuration& configuration) {
+  for (const SandboxSettings& sandbox : configuration.sandboxes) {
+    if (sandbox.sources.empty() || !sandbox.interface.empty()) continue;
+    warn(
+        fmt::format("[sandbox.{}] has no `interface`, so these rules neither confine it nor stop "
+                    "others from using its `sources`",
+                    sandbox.name));
+  }
+}
+
+// They are not deleted, since that would open a guest that may still run.
+void warn_of_other_tables(const std::vector<InterfaceName>& names) {
+  const std::string start = fmt::format("table inet {}", firewall_table_prefix);
+  const std::string tables = list_nft_tables().value_or("");
+  for (std::string_view rest = tables; !rest.empty();) {
+    const std::string_view line = take_until(rest, '\n');
+    if (!line.starts_with(start)) continue;
+    const auto name = InterfaceName::parse(line.substr(start.size()));
+    if (!name || std::ranges::find(names, *name) != names.end()) continue;
+    warn(fmt::format(
+        "no sandbox names {0}, and its rules stay, with any sources tied to it; once its "
+        "guest is gone, run `egressd firewall --interface {0} --remove`",
+        name->text()));
+  }
+}
+
 // Rules applied to a mistyped name would confine nothing, and look like success.
-Link find_link(const InterfaceName& name, bool must_exist) {
-  if (auto link = or_throw(survey_link(name))) return std::move(*link);
+Link absent_link(const InterfaceName& name, bool must_exist) {
   if (must_exist) {
     throw std::runtime_error(fmt::format(
         "there is no interface {}; create it and join it to its bridge, if any, before --apply",
@@ -81,31 +124,74 @@ Link find_link(const InterfaceName& name, bool must_exist) {
   return {.name = name};
 }
 
+std::vector<FirewallPlan> plan_links(const std::vector<InterfaceName>& names,
+                                     const Configuration& configuration,
+                                     const GuestAddresses& given, bool must_exist) {
+  const std::vector<std::optional<Link>> links = or_throw(survey_links(names));
+  std::vector<FirewallPlan> plans;
+  std::set<std::string> warned;
+  for (std::size_t i = 0; i < names.size(); ++i) {
+    const std::optional<Link>& link = links[i];
+    plans.push_back(
+        or_throw(plan_for_sandboxes(link ? *link : absent_link(names[i], must_exist),
+                                    configuration.sandboxes, configuration.listen, given)));
+    if (configuration.identifies && plans.back().reserved.empty()) {
+      warn(fmt::format(R"(no sandbox has interface = "{}", so no `sources` are tied to it)",
+                       names[i].text()));
+    }
+    for (const std::string& warning : plans.back().warnings) {
+      if (warned.insert(warning).second) warn(warning);
+    }
+  }
+  return plans;
+}
+
+void announce(const FirewallPlan& plan) {
+  std::string text = plan.link.name.text() + " reaches only";
+  for (const auto& [endpoint, transport] : plan.openings) {
+    if (transport == Opening::Transport::tcp) text += " " + endpoint.text();
+  }
+  if (!plan.reserved.empty()) text += ", and is the only link for";
+  for (const IpRange& range : plan.reserved) text += " " + range.text();
+  fmt::print(stderr, "egressd: {}\n", text);
+}
+
+int remove_rules(const std::vector<InterfaceName>& names) {
+  std::string script;
+  for (const InterfaceName& name : names) script += remove_script(name);
+  change_firewall(script);
+  for (const InterfaceName& name : names) {
+    fmt::print(stderr, "egressd: {} has no rules of egressd's now\n", name.text());
+  }
+  return 0;
+}
+
 int firewall(const FirewallOptions& options) {
   if (options.apply && options.remove) throw UsageError("give --apply or --remove, not both");
-  const InterfaceName name = parse_interface(options);
-  GuestAddresses guest = parse_guest(options);
-  if (options.remove) {
-    change_firewall(remove_script(name));
-    fmt::print(stderr, "egressd: {} has no rules of egressd's now\n", name.text());
-    return 0;
+  const std::optional<InterfaceName> named = parse_interface(options);
+  const GuestAddresses given = parse_guest(options);
+  if (options.remove && named) return remove_rules({*named});
+  if (!options.policy.file) {
+    throw UsageError(options.remove ? "--remove needs --interface NAME or -c FILE"
+                                    : "-c FILE is required; its [listen] says what to open");
   }
-  if (!options.policy.file) throw UsageError("-c FILE is required; its [listen] says what to open");
   const auto configuration = load_or_report(options.policy);
   if (!configuration) return 1;
-  const FirewallPlan plan = or_throw(
-      plan_firewall(find_link(name, options.apply), std::move(guest), configuration->listen));
-  for (const std::string& warning : plan.warnings) warn(warning);
+  const std::vector<InterfaceName> names =
+      named ? std::vector{*named} : interfaces_of(*configuration);
+  if (options.remove) return remove_rules(names);
+
+  if (!named) warn_of_untied_sandboxes(*configuration);
+  const std::vector<FirewallPlan> plans = plan_links(names, *configuration, given, options.apply);
+  std::string script;
+  for (const FirewallPlan& plan : plans) script += apply_script(plan);
   if (!options.apply) {
-    fmt::print("{}", apply_script(plan));
+    fmt::print("{}", script);
     return 0;
   }
-  change_firewall(apply_script(plan));
-  std::string open;
-  for (const auto& [endpoint, transport] : plan.openings) {
-    if (transport == Opening::Transport::tcp) open += " " + endpoint.text();
-  }
-  fmt::print(stderr, "egressd: {} reaches only{}\n", name.text(), open);
+  change_firewall(script);
+  for (const FirewallPlan& plan : plans) announce(plan);
+  if (!named) warn_of_other_tables(names);
   return 0;
 }
 
@@ -113,20 +199,20 @@ int firewall(const FirewallOptions& options) {
 
 Command firewall_command() {
   auto options = std::make_shared<FirewallOptions>();
-  return {
-      .name = "firewall",
-      .summary = "Print, apply or remove nftables rules that leave a guest only the proxy",
-      .example = "egressd firewall -c egressd.toml --interface tap0 --source 10.0.2.15 --apply",
-      .arguments =
-          {
-              config_argument(options->policy),
-              {"--interface", "NAME", "The guest's veth or tap, or a bridge", &options->interface},
-              {"--source", "ADDRESS|CIDR", "The guest's own; repeatable", &options->sources},
-              {"--mac", "ADDRESS", "The guest's own; repeatable", &options->macs},
-              {"--apply", "", "Load the rules instead of printing them", &options->apply},
-              {"--remove", "", "Delete the interface's tables", &options->remove},
-          },
-      .run = [options] { return firewall(*options); }};
+  return {.name = "firewall",
+          .summary = "Print, apply or remove nftables rules that leave a guest only the proxy",
+          .example = "egressd firewall -c egressd.toml --interface tap0 --source 10.0.2.15 --apply",
+          .arguments =
+              {
+                  config_argument(options->policy),
+                  {"--interface", "NAME", "A veth, tap or bridge; by default, each sandbox's",
+                   &options->interface},
+                  {"--source", "ADDRESS|CIDR", "The guest's own; repeatable", &options->sources},
+                  {"--mac", "ADDRESS", "The guest's own; repeatable", &options->macs},
+                  {"--apply", "", "Load the rules instead of printing them", &options->apply},
+                  {"--remove", "", "Delete the rules", &options->remove},
+              },
+          .run = [options] { return firewall(*options); }};
 }
 
 }  // namespace egressd

@@ -28,7 +28,8 @@ struct FirewallComparison {
 // Compares the tables of `interface` in this process's network namespace with the plan for it.
 // Counters and handles do not count. The --source and --mac of the last --apply are recorded in the
 // tables and taken from there; they can only narrow what the sandboxes' `sources` allow.
-// Needs CAP_NET_ADMIN and nft. A missing interface is an error.
+// Needs nft, CAP_NET_ADMIN, and CAP_SYS_ADMIN for a scratch network namespace. A missing interface
+// is an error.
 tl::expected<FirewallComparison, std::string> compare_firewall(
     std::string_view interface, std::span<const SandboxSettings> sandboxes,
     const ListenSettings& listen);

@@ -54,12 +54,22 @@ tl::expected<int, std::string> spawn_and_wait(std::vector<std::string> words, in
   return status;
 }
 
-std::string describe_failure(int output) {
-  std::array<char, 1024> buffer{};
-  const ssize_t size = pread(output, buffer.data(), buffer.size(), 0);
-  std::string_view said(buffer.data(), size > 0 ? static_cast<std::size_t>(size) : 0);
+tl::expected<std::string, std::string> read_output(int output) {
+  std::string text;
+  std::array<char, 16384> buffer{};
+  while (true) {
+    const ssize_t size =
+        pread(output, buffer.data(), buffer.size(), static_cast<off_t>(text.size()));
+    if (size < 0) return cannot_run(errno);
+    if (size == 0) return text;
+    text.append(buffer.data(), static_cast<std::size_t>(size));
+  }
+}
+
+std::string describe_failure(std::string_view said) {
   if (said.find("Operation not permitted") != std::string_view::npos) {
-    return "no permission to change the firewall, which needs CAP_NET_ADMIN; run this as root";
+    return "no permission to read or change the firewall, which needs CAP_NET_ADMIN; run this as "
+           "root";
   }
   std::string message =
       "nft failed; the kernel needs nftables with the netdev, bridge and inet families, conntrack "
@@ -70,7 +80,9 @@ std::string describe_failure(int output) {
   return message;
 }
 
-tl::expected<void, std::string> run_nft(std::vector<std::string> words, std::string_view script) {
+// Returns what nft printed.
+tl::expected<std::string, std::string> run_nft(std::vector<std::string> words,
+                                               std::string_view script) {
   const auto* const program =
       std::ranges::find_if(nft_paths, [](const char* path) { return access(path, X_OK) == 0; });
   if (program == nft_paths.end()) {
@@ -88,14 +100,23 @@ tl::expected<void, std::string> run_nft(std::vector<std::string> words, std::str
 
   const auto status = spawn_and_wait(std::move(words), input.get(), output.get());
   if (!status) return tl::unexpected(status.error());
-  if (*status != 0) return tl::unexpected(describe_failure(output.get()));
-  return {};
+  auto said = read_output(output.get());
+  if (said && *status != 0) return tl::unexpected(describe_failure(*said));
+  return said;
 }
 
 }  // namespace
 
 tl::expected<void, std::string> run_nft_script(std::string_view script) {
-  return run_nft({"-f", "-"}, script);
+  if (const auto said = run_nft({"-f", "-"}, script); !said) return tl::unexpected(said.error());
+  return {};
+}
+
+tl::expected<std::string, std::string> list_nft_tables() { return run_nft({"list", "tables"}, ""); }
+
+tl::expected<std::string, std::string> list_nft_table(std::string_view family,
+                                                      std::string_view name) {
+  return run_nft({"--stateless", "list", "table", std::string(family), std::string(name)}, "");
 }
 
 bool kernel_matches_bridge_names() {

@@ -11,6 +11,14 @@ namespace egressd {
 // One transaction: all of the script takes effect, or none of it. The error names the fix.
 tl::expected<void, std::string> run_nft_script(std::string_view script);
 
+// A line for each, such as "table inet egressd_tap0".
+tl::expected<std::string, std::string> list_nft_tables();
+
+// As nft prints it, without handles and the counters' values. Not its JSON, which in nft 1.0.6
+// lacks a chain's device and garbles a table's flags.
+tl::expected<std::string, std::string> list_nft_table(std::string_view family,
+                                                      std::string_view name);
+
 // Whether rules can name a frame's bridge (CONFIG_NFT_BRIDGE_META). False if that cannot be asked.
 bool kernel_matches_bridge_names();
 

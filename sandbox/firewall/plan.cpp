@@ -67,6 +67,21 @@ std::vector<std::string> add_openings(FirewallPlan& plan, const ListenSettings& 
   return closed;
 }
 
+std::vector<Opening> listeners_of(const ListenSettings& listen) {
+  std::vector<Opening> listeners;
+  for (const auto* kind : {&listen.proxy, &listen.transparent, &listen.dns}) {
+    for (const auto& [address, port] : *kind) {
+      if (port == 0) continue;
+      listeners.push_back({{address.unmapped(), port}, Opening::Transport::tcp});
+      if (kind == &listen.dns) {
+        listeners.push_back({{address.unmapped(), port}, Opening::Transport::udp});
+      }
+    }
+  }
+  sort_unique(listeners);
+  return listeners;
+}
+
 std::string describe_no_opening(const Link& link, const std::vector<std::string>& closed) {
   std::string message = fmt::format("a guest on {} could reach no listener", link.name.text());
   for (const std::string& cause : closed) message += "\n  " + cause;
@@ -108,12 +123,32 @@ void warn_of_gaps(FirewallPlan& plan) {
 
 }  // namespace
 
-tl::expected<FirewallPlan, std::string> plan_firewall(Link link, GuestAddresses guest,
-                                                      const ListenSettings& listen) {
+bool lies_within(const IpRange& range, const std::vector<IpRange>& ranges) {
+  return std::ranges::any_of(ranges, [&range](const IpRange& outer) {
+    return outer.prefix_length() <= range.prefix_length() && outer.contains(range.first());
+  });
+}
+
+tl::expected<FirewallPlan, std::string> plan_firewall(Link link, GuestAddresses given,
+                                                      const ListenSettings& listen,
+                                                      std::vector<IpRange> reserved) {
   std::ranges::sort(link.ports, {}, &InterfaceName::text);
-  guest.sources = outermost(std::move(guest.sources));
-  sort_unique(guest.macs);
-  FirewallPlan plan{std::move(link), std::move(guest), {}, {}};
+  given.sources = outermost(std::move(given.sources));
+  sort_unique(given.macs);
+  for (const IpRange& source : given.sources) {
+    if (reserved.empty() || lies_within(source, reserved)) continue;
+    return tl::unexpected(fmt::format(
+        "--source {} is not within the `sources` of a sandbox on {}; add it there, or leave it out",
+        source.text(), link.name.text()));
+  }
+  FirewallPlan plan{.link = std::move(link),
+                    .guest = given,
+                    .openings = {},
+                    .warnings = {},
+                    .given = std::move(given),
+                    .reserved = outermost(std::move(reserved)),
+                    .listeners = listeners_of(listen)};
+  if (plan.guest.sources.empty()) plan.guest.sources = plan.reserved;
   const std::vector<std::string> closed = add_openings(plan, listen);
   if (plan.openings.empty()) return tl::unexpected(describe_no_opening(plan.link, closed));
   warn_of_gaps(plan);

@@ -34,10 +34,17 @@ struct FirewallPlan {
   GuestAddresses guest;
   std::vector<Opening> openings;
   std::vector<std::string> warnings;
+  GuestAddresses given{};            // by --source and --mac
+  std::vector<IpRange> reserved{};   // sources that may reach `listeners` from no other link
+  std::vector<Opening> listeners{};  // as configured: wildcards and loopback too
 };
 
-// An error if no guest could reach any listener.
-tl::expected<FirewallPlan, std::string> plan_firewall(Link link, GuestAddresses guest,
-                                                      const ListenSettings& listen);
+// `reserved` holds the sources of the link's sandboxes, which `given` can only narrow. An error if
+// it names another address, or if no guest could reach any listener.
+tl::expected<FirewallPlan, std::string> plan_firewall(Link link, GuestAddresses given,
+                                                      const ListenSettings& listen,
+                                                      std::vector<IpRange> reserved = {});
+
+bool lies_within(const IpRange& range, const std::vector<IpRange>& ranges);
 
 }  // namespace egressd

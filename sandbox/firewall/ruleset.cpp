@@ -34,7 +34,9 @@ std::string set_of(const Items& items) {
 }
 
 std::string quoted(const InterfaceName& name) { return '"' + name.text() + '"'; }
-std::string table_name(const InterfaceName& name) { return "egressd_" + name.text(); }
+std::string table_name(const InterfaceName& name) {
+  return std::string(firewall_table_prefix) + name.text();
+}
 std::string_view family_of(const IpAddress& address) { return address.is_v4() ? "ip" : "ip6"; }
 
 std::string_view transport_of(const Opening& opening) {
@@ -182,6 +184,33 @@ std::string match_ports(const Link& link, char direction) {
   return fmt::format("{}ifname {}", direction, set_of(link.ports, quoted));
 }
 
+// Every guest's queries wait in one socket, so a link gets a share of it. The length is bounded
+// because one packet can hold many datagrams (UDP segmentation offload). The rules must stand where
+// a packet passes once.
+void limit_queries(Rules& rules, const FirewallPlan& plan, std::string_view from) {
+  const auto is_udp = [](const Opening& one) { return one.transport == Opening::Transport::udp; };
+  if (std::ranges::none_of(plan.openings, is_udp)) return;
+  rules.push_back(fmt::format("{} udp length > 520 {}", from, drop));
+  rules.push_back(fmt::format(
+      "{} meta l4proto udp limit rate over 2000/second burst 200 packets {}", from, drop));
+}
+
+// Only this table can tell the ports apart, and it sees packets before they are reassembled or
+// translated. So another port may send the machine nothing at all from a reserved address. Behind
+// VLAN 0 and a second tag the address is out of sight, and the kernel would strip both.
+void reserve_for_port(Rules& rules, const FirewallPlan& plan) {
+  if (plan.reserved.empty()) return;
+  const std::string others = "iifname != " + quoted(plan.link.name);
+  rules.push_back(fmt::format("{} meta protocol {{ 0x8100, 0x88a8 }} @ll,112,16 & 0xfff == 0 {}",
+                              others, drop));
+  for (const std::string_view family : {"ip", "ip6"}) {
+    const std::vector<IpRange> own = in_family(plan.reserved, family);
+    if (own.empty()) continue;
+    rules.push_back(
+        fmt::format("{0} meta protocol {1} {1} saddr {2} {3}", others, family, set_of(own), drop));
+  }
+}
+
 // Prerouting comes before the bridge learns a frame's source, and before br_netfilter. Input
 // sees what skipped prerouting or was rewritten there.
 Chains bridge_chains(const FirewallPlan& plan) {
@@ -195,7 +224,13 @@ Chains bridge_chains(const FirewallPlan& plan) {
   const std::string sent = fmt::format("{} {}", from, is_routed ? drop : "goto frame");
   const std::string received = fmt::format("{} {}", to, is_routed ? drop : "goto answer");
   chains.push_back({"prerouting", "prerouting priority -300", {sent}});
-  chains.push_back({"input", "input priority -300", {sent}});
+  Rules input;
+  if (plan.link.kind == Link::Kind::bridge_port) {
+    reserve_for_port(input, plan);
+    limit_queries(input, plan, from);
+  }
+  input.push_back(sent);
+  chains.push_back({"input", "input priority -300", std::move(input)});
   chains.push_back({"forward",
                     "forward priority -300",
                     {fmt::format("{} {}", from, drop), fmt::format("{} {}", to, drop)}});
@@ -226,6 +261,46 @@ FirewallChain translated_chain(const FirewallPlan& plan) {
   return {"translated", "", std::move(rules)};
 }
 
+// For packets that bear a reserved source and came by another link, loopback included: the proxy
+// would take their sender for the sandbox.
+FirewallChain impostor_chain(const FirewallPlan& plan) {
+  Rules rules;
+  for (const Opening& listener : plan.listeners) {
+    const auto& [address, port] = listener.endpoint;
+    rules.push_back(address.is_unspecified()
+                        ? fmt::format("{} dport {} {}", transport_of(listener), port, drop)
+                        : fmt::format("{} {}", match(listener, 'd'), drop));
+  }
+  return {"impostor", "", std::move(rules)};
+}
+
+// The input hook comes after reassembly and destination NAT, so it sees what a listener would.
+Rules inet_input_rules(const FirewallPlan& plan) {
+  Rules rules;
+  for (const std::string_view family : {"ip", "ip6"}) {
+    const std::vector<IpRange> own = in_family(plan.reserved, family);
+    if (own.empty()) continue;
+    rules.push_back(fmt::format("{} saddr {} iifname != {} jump impostor", family, set_of(own),
+                                quoted(plan.link.bridge.value_or(plan.link.name))));
+  }
+  // Strangers on one bridge would share the limit, and one could use it up for all.
+  const bool is_one_tenant = plan.link.kind == Link::Kind::routed ||
+                             (plan.link.kind == Link::Kind::bridge && !plan.reserved.empty());
+  if (is_one_tenant) limit_queries(rules, plan, "iifname " + quoted(plan.link.name));
+  return rules;
+}
+
+FirewallChain given_chain(const GuestAddresses& given) {
+  Rules rules;
+  for (const IpRange& source : given.sources) {
+    rules.push_back(fmt::format(R"(return comment "--source {}")", source.text()));
+  }
+  for (const MacAddress& mac : given.macs) {
+    rules.push_back(fmt::format(R"(return comment "--mac {}")", mac.text()));
+  }
+  return {std::string(given_chain_name), "", std::move(rules)};
+}
+
 // Here a port's packets bear the name of its bridge. Rules for that name meet the other ports too,
 // so they cover only what the bridge table lets this guest send. Priority -150 lies between
 // connection tracking and destination NAT.
@@ -244,13 +319,19 @@ Chains inet_chains(const FirewallPlan& plan) {
   // A discovery message to a distant address would be routed there, with its hop limit lowered.
   Rules forward{fmt::format("iifname {} {}", own, drop), fmt::format("oifname {} {}", own, drop),
                 translated, fmt::format("{} {} ip6 hoplimit != 255 {}", from, discovery, drop)};
+  Rules input = inet_input_rules(plan);
+  input.insert(input.end(), {translated, sent});
 
   Chains chains = packet_chains(plan);
+  if (!plan.given.sources.empty() || !plan.given.macs.empty()) {
+    chains.push_back(given_chain(plan.given));
+  }
+  if (!plan.reserved.empty()) chains.push_back(impostor_chain(plan));
   chains.push_back(answer_chain(plan, {}));
   chains.push_back(arrival_chain());
   chains.push_back(translated_chain(plan));
   chains.push_back({"prerouting", "prerouting priority -150", std::move(prerouting)});
-  chains.push_back({"input", "input priority -150", {translated, sent}});
+  chains.push_back({"input", "input priority -150", std::move(input)});
   chains.push_back({"forward", "forward priority -150", std::move(forward)});
   chains.push_back({"output", "output priority 150", {fmt::format("oifname {} goto answer", own)}});
   return chains;
@@ -259,7 +340,9 @@ Chains inet_chains(const FirewallPlan& plan) {
 constexpr std::array families{std::pair{"netdev", &netdev_chains},
                               std::pair{"bridge", &bridge_chains}, std::pair{"inet", &inet_chains}};
 
-std::string render(const FirewallTable& table) {
+}  // namespace
+
+std::string table_script(const FirewallTable& table) {
   std::string out = fmt::format("\ntable {} {} {{\n", table.family, table.name);
   for (const FirewallChain& chain : table.chains) {
     out += fmt::format("  chain {} {{\n", chain.name);
@@ -272,8 +355,6 @@ std::string render(const FirewallTable& table) {
   return out + "}\n";
 }
 
-}  // namespace
-
 std::vector<FirewallTable> firewall_tables(const FirewallPlan& plan) {
   std::vector<FirewallTable> tables;
   tables.reserve(families.size());
@@ -285,7 +366,7 @@ std::vector<FirewallTable> firewall_tables(const FirewallPlan& plan) {
 
 std::string apply_script(const FirewallPlan& plan) {
   std::string script = remove_script(plan.link.name);
-  for (const FirewallTable& table : firewall_tables(plan)) script += render(table);
+  for (const FirewallTable& table : firewall_tables(plan)) script += table_script(table);
   return script;
 }
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "sandbox/firewall/link.hpp"
@@ -26,7 +27,14 @@ struct FirewallTable {
   bool operator==(const FirewallTable&) const = default;
 };
 
+inline constexpr std::string_view firewall_table_prefix = "egressd_";
+// A chain of the inet table that nothing jumps to. Its comments are the --source and --mac flags.
+inline constexpr std::string_view given_chain_name = "given";
+
 std::vector<FirewallTable> firewall_tables(const FirewallPlan& plan);
+
+// For `nft -f`. It adds to the table if that exists.
+std::string table_script(const FirewallTable& table);
 
 // Scripts for `nft -f`. Each works whether or not the interface's tables exist.
 std::string apply_script(const FirewallPlan& plan);

@@ -158,16 +158,9 @@ tl::expected<Link, std::string> as_port(Link link, std::uint32_t master_index,
   return link;
 }
 
-}  // namespace
-
-tl::expected<std::optional<Link>, std::string> survey_link(const InterfaceName& name) {
-  const auto links = dump(RTM_GETLINK);
-  if (!links) return tl::unexpected(links.error());
-  const auto addresses = dump(RTM_GETADDR);
-  if (!addresses) return tl::unexpected(addresses.error());
-
-  std::vector<Interface> all;
-  for (const Bytes message : *links) all.push_back(read_interface(message));
+tl::expected<std::optional<Link>, std::string> find_link(const InterfaceName& name,
+                                                         const std::vector<Interface>& all,
+                                                         const Messages& addresses) {
   const auto found = std::ranges::find(all, name.text(), &Interface::name);
   if (found == all.end()) return std::nullopt;
   if (found->is_loopback) {
@@ -175,10 +168,36 @@ tl::expected<std::optional<Link>, std::string> survey_link(const InterfaceName& 
         name.text() + " is this machine's loopback; name the guest's veth, tap or bridge instead");
   }
   const std::uint32_t holder = found->master != 0 ? found->master : found->index;
-  Link link{.name = name, .addresses = addresses_of(holder, *addresses)};
+  Link link{.name = name, .addresses = addresses_of(holder, addresses)};
   if (found->master != 0) return as_port(std::move(link), found->master, all);
   if (found->is_bridge) return as_bridge(std::move(link), found->index, all);
   return link;
+}
+
+}  // namespace
+
+tl::expected<std::vector<std::optional<Link>>, std::string> survey_links(
+    std::span<const InterfaceName> names) {
+  const auto links = dump(RTM_GETLINK);
+  if (!links) return tl::unexpected(links.error());
+  const auto addresses = dump(RTM_GETADDR);
+  if (!addresses) return tl::unexpected(addresses.error());
+
+  std::vector<Interface> all;
+  for (const Bytes message : *links) all.push_back(read_interface(message));
+  std::vector<std::optional<Link>> found;
+  for (const InterfaceName& name : names) {
+    auto link = find_link(name, all, *addresses);
+    if (!link) return tl::unexpected(link.error());
+    found.push_back(std::move(*link));
+  }
+  return found;
+}
+
+tl::expected<std::optional<Link>, std::string> survey_link(const InterfaceName& name) {
+  auto links = survey_links({&name, 1});
+  if (!links) return tl::unexpected(links.error());
+  return std::move(links->front());
 }
 
 }  // namespace egressd

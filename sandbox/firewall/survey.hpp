@@ -3,8 +3,10 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <string>
 #include <tl/expected.hpp>
+#include <vector>
 
 #include "sandbox/firewall/link.hpp"
 
@@ -12,5 +14,9 @@ namespace egressd {
 
 // Absent if no interface has that name. An error if it is one that these rules cannot confine.
 tl::expected<std::optional<Link>, std::string> survey_link(const InterfaceName& name);
+
+// The same for each name, from one reading of the kernel's lists.
+tl::expected<std::vector<std::optional<Link>>, std::string> survey_links(
+    std::span<const InterfaceName> names);
 
 }  // namespace egressd
