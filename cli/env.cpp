@@ -13,6 +13,9 @@
 namespace egressd {
 namespace {
 
+// Stands for a sandbox's token, which this command does not read.
+constexpr std::string_view token_placeholder = "${EGRESSD_TOKEN}";
+
 struct EnvOptions {
   PolicyOptions policy;
   std::optional<std::string> proxy;
@@ -59,12 +62,29 @@ bool needs_quotes(std::string_view value) {
   });
 }
 
+// Only a proxy's URL has one. In a path the same characters are the path's own.
+std::size_t find_placeholder(const Variable& variable) {
+  return lower_case(variable.name).ends_with("_proxy") ? variable.value.find(token_placeholder)
+                                                       : std::string::npos;
+}
+
+std::string shell_quoted(std::string_view text) {
+  std::string out = "'";
+  for (const char c : text) out += c == '\'' ? R"('\'')" : std::string(1, c);
+  return out + "'";
+}
+
 std::string as_shell(const Variables& variables) {
   std::string out;
-  for (const auto& [name, value] : variables) {
-    out += fmt::format("export {}='", name);
-    for (const char c : value) out += c == '\'' ? R"('\'')" : std::string(1, c);
-    out += "'\n";
+  for (const Variable& variable : variables) {
+    const std::string_view value = variable.value;
+    const std::size_t at = find_placeholder(variable);
+    out += fmt::format("export {}={}", variable.name, shell_quoted(value.substr(0, at)));
+    if (at != std::string::npos) {
+      out += R"("${EGRESSD_TOKEN:?set it to the token of the sandbox}")" +
+             shell_quoted(value.substr(at + token_placeholder.size()));
+    }
+    out += '\n';
   }
   return out;
 }
@@ -72,8 +92,9 @@ std::string as_shell(const Variables& variables) {
 // Readers of this format disagree about quoting, so a value that needs any is refused.
 std::string as_dotenv(const Variables& variables) {
   std::string out;
-  for (const auto& [name, value] : variables) {
-    if (needs_quotes(value)) {
+  for (const Variable& variable : variables) {
+    const auto& [name, value] = variable;
+    if (find_placeholder(variable) == std::string::npos && needs_quotes(value)) {
       throw UsageError(fmt::format(
           "dotenv cannot portably hold '{}'; give a plainer --ca-file, or use another --format",
           printable(value)));
@@ -108,9 +129,12 @@ int print_environment(const EnvOptions& options) {
   const auto write = writer_for(options.format.value_or("sh"));
   const auto configuration = load_or_report(options.policy);
   if (!configuration) return 1;
+  const SandboxSettings& sandbox = chosen_sandbox(*configuration);
   Variables variables;
   if (const auto authority = proxy_authority(options, configuration->listen)) {
-    add_proxy_variables(variables, *authority);
+    const std::string login =
+        sandbox.token ? fmt::format("{}:{}@", sandbox.name, token_placeholder) : "";
+    add_proxy_variables(variables, login + *authority);
   }
   add_trust_variables(
       variables,
@@ -118,7 +142,11 @@ int print_environment(const EnvOptions& options) {
           options.ca_file
               ? *options.ca_file
               : std::filesystem::absolute(configuration->ca.files().certificate).native()));
-  add_stand_ins(variables, configuration->credentials);
+  for (const CredentialSettings& credential : configuration->credentials) {
+    if (std::ranges::count(sandbox.credentials, credential.name) != 0) {
+      add_stand_ins(variables, {&credential, 1});
+    }
+  }
   fmt::print("{}", write(variables));
   return 0;
 }
@@ -134,6 +162,7 @@ Command env_command() {
       .arguments =
           {
               config_argument(options->policy),
+              sandbox_argument(options->policy.sandbox),
               {"--proxy", "HOST:PORT", "The proxy as the guest reaches it", &options->proxy},
               {"--ca-file", "PATH", "The CA's certificate as the guest sees it", &options->ca_file},
               {"--format", "sh|dotenv|json", "The default is sh", &options->format},

@@ -120,12 +120,12 @@ int explain(const ExplainOptions& options) {
   const Trial trial = trial_of(options);
   const auto configuration = load_or_report(options.policy);
   if (!configuration) return bad_configuration_status;
-  const Judgement judgement =
-      judge(*configuration->sandboxes.at(0).policy, trial, configuration->listen.all());
+  const Policy& policy = *chosen_sandbox(*configuration).policy;
+  const Judgement judgement = judge(policy, trial, configuration->listen.all());
   if (options.json) {
     print_json(judgement);
   } else {
-    print_text(*configuration->sandboxes.at(0).policy, judgement);
+    print_text(policy, judgement);
   }
   return judgement.refusal ? refused_status : 0;
 }
@@ -143,6 +143,7 @@ Command explain_command() {
               {"METHOD", "", "Such as GET; letter case counts", &options->method},
               {"URL", "", "https:// is assumed without a scheme", &options->url},
               config_argument(options->policy),
+              sandbox_argument(options->policy.sandbox),
               use_argument(options->policy),
               allow_argument(options->policy),
               {"-H,--header", "'NAME: VALUE'", "A request header; repeatable", &options->headers},

@@ -3,10 +3,12 @@
 #include <fmt/core.h>
 
 #include <cstdio>
+#include <stdexcept>
 #include <utility>
 
 #include "policy/config/rules.hpp"
 #include "policy/presets/choice.hpp"
+#include "wire/ascii.hpp"
 
 namespace egressd {
 
@@ -20,6 +22,22 @@ Argument allow_argument(PolicyOptions& options) {
 
 Argument use_argument(PolicyOptions& options) {
   return {"--use", "PRESET", "One more preset, see `egressd presets`; repeatable", &options.use};
+}
+
+Argument sandbox_argument(std::optional<std::string>& name) {
+  return {"--sandbox", "NAME", "One [sandbox.NAME] of the configuration", &name};
+}
+
+const SandboxSettings& chosen_sandbox(const Configuration& configuration) {
+  const std::string name = configuration.request.sandbox.value_or("default");
+  if (!configuration.identifies && name != "default") {
+    throw std::runtime_error(fmt::format(
+        "there is no [sandbox.{}], nor any other; leave --sandbox out, or name the main file",
+        printable(name, 64)));
+  }
+  if (const SandboxSettings* sandbox = configuration.chosen()) return *sandbox;
+  throw UsageError("--sandbox NAME is required; the sandboxes are " +
+                   configuration.sandbox_names());
 }
 
 std::optional<Configuration> load_or_report(const PolicyOptions& options) {

@@ -22,13 +22,18 @@ struct PolicyOptions {
   std::optional<std::string> sandbox;
 };
 
-Argument config_argument(PolicyOptions& options);  // -c FILE
-Argument allow_argument(PolicyOptions& options);   // --allow RULE
-Argument use_argument(PolicyOptions& options);     // --use PRESET
+Argument config_argument(PolicyOptions& options);             // -c FILE
+Argument allow_argument(PolicyOptions& options);              // --allow RULE
+Argument use_argument(PolicyOptions& options);                // --use PRESET
+Argument sandbox_argument(std::optional<std::string>& name);  // --sandbox NAME
 
 // Prints the errors on stderr and returns nothing when the configuration is bad. Throws UsageError
 // for a bad --allow or --use.
 std::optional<Configuration> load_or_report(const PolicyOptions& options);
+
+// The one that --sandbox named, or the only one. Throws UsageError if that leaves a choice, and
+// std::runtime_error if the name is of no sandbox.
+const SandboxSettings& chosen_sandbox(const Configuration& configuration);
 
 // For commands that take files as `FILE...`, or as -c FILE like the others.
 struct FileOptions {

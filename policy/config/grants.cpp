@@ -31,6 +31,9 @@ const CredentialScope* Grants::find_credential(const ConfigValue& value,
     names.emplace_back(entry.first);
   }
   std::string fix = "give the NAME of a [credential.NAME] table";
+  if (credentials_.empty()) {
+    fix += ", or, if this is a sandbox's policy file, use the main file that names it";
+  }
   if (sandbox_) fix = fmt::format("list it under `credentials` in [sandbox.{}]", *sandbox_);
   if (const auto near = nearest_word(name, names)) fix = fmt::format("did you mean `{}`?", *near);
   value.error(fmt::format("no credential {}is named `{}`; {}",
