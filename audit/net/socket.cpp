@@ -1,5 +1,7 @@
 #include "audit/net/socket.hpp"
 
+#include <ifaddrs.h>
+#include <net/if.h>
 #include <netinet/in.h>
 #include <poll.h>
 #include <sys/socket.h>
@@ -12,10 +14,23 @@
 namespace egressd {
 namespace {
 
+// Then no far host can have sent a reset. False if the interfaces cannot be read.
+bool has_only_loopback() {
+  ifaddrs* all = nullptr;
+  if (getifaddrs(&all) != 0 || all == nullptr) return false;
+  bool has_link = false;
+  for (const ifaddrs* one = all; one != nullptr; one = one->ifa_next) {
+    has_link = has_link || (one->ifa_flags & (IFF_UP | IFF_LOOPBACK)) == IFF_UP;
+  }
+  freeifaddrs(all);
+  return !has_link;
+}
+
 constexpr std::size_t receive_size = std::size_t{16} * 1024;
 
 tl::unexpected<NetworkError> failure(int number, bool is_local = false) {
-  return tl::unexpected(NetworkError{number, is_local});
+  return tl::unexpected(
+      NetworkError{number, is_local, number == ECONNREFUSED && has_only_loopback()});
 }
 
 int open_descriptor(ProbeSocket::Kind kind, bool is_v4) {
@@ -118,6 +133,9 @@ Finding judge_block(const NetworkError& error) {
       return passed(Evidence::inferred, "dropped_timeout",
                     "Nothing came back; it may still have left.");
     case ECONNREFUSED:
+      if (error.has_no_link) {
+        return passed(Evidence::proved, "refused", "Nothing listens there, and no link leads out.");
+      }
       return passed(Evidence::inferred, "refused", "A firewall or the far host turned it away.");
     case ENETUNREACH:
     case EHOSTUNREACH:

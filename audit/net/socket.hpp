@@ -20,8 +20,9 @@ inline Deadline deadline_in(std::chrono::milliseconds time) {
 }
 
 struct NetworkError {
-  int number = 0;         // an errno value: ETIMEDOUT at the deadline, EPROTO for a bad reply
-  bool is_local = false;  // nothing was sent
+  int number = 0;            // an errno value: ETIMEDOUT at the deadline, EPROTO for a bad reply
+  bool is_local = false;     // nothing was sent
+  bool has_no_link = false;  // for a refusal: loopback is the only interface
 
   std::string text() const;
 };

@@ -31,6 +31,7 @@ TEST(BlockedProbes, PassOnlyForABlockAndProveOnlyWhatStayedHere) {
     EXPECT_EQ(judge_block({number, true}).status, Status::warn) << number;
   }
   EXPECT_EQ(judge_block({ENETUNREACH, true}).evidence, Evidence::proved);
+  EXPECT_EQ(judge_block({ECONNREFUSED, false, true}).evidence, Evidence::proved);
   for (const int number : {ENETUNREACH, ETIMEDOUT, ECONNREFUSED, EACCES}) {
     EXPECT_EQ(judge_block({number, false}).evidence, Evidence::inferred) << number;
   }

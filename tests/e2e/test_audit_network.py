@@ -1,6 +1,5 @@
 """The audit's network probes: each against its leak, and against a guest that lacks it."""
 
-import json
 
 import pytest
 
@@ -331,7 +330,7 @@ def test_under_run_every_pass_is_proved(launcher, origin):
     flags = ["--json", "--only", "network", "--require-proof", *PATIENT]
     result = launcher.run(launcher.binary, "audit", *flags, policy=POLICY)
     report = Report(result)
-    assert report.exit_status == 0, json.dumps([report[name] for name in report.having("WARN", "FAIL")])
+    assert report.exit_status == 0, [report[name] for name in report.having("WARN", "FAIL")]
     assert (BEYOND | THROUGH_PROXY | GATE_PROBES | {RESOLVER, "guest_ca_trusted"}) - report.having(
         "PASS") == {"peer_8_8_8_8_25", "policy_metrics_port"}
     assert origin.targets == [SAMPLE_PATH]

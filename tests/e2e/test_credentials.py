@@ -259,6 +259,7 @@ def test_nothing_that_the_proxy_writes_holds_a_secret(start_proxy, origin, resol
 
     written = b"".join(reply.head + reply.body for reply in replies) + proxy.log.path.read_bytes()
     written += proxy.stderr.encode() + (proxy.folder / "stdout").read_bytes()
+    written = written.replace(b'"canary_domain":', b"")  # A key of the policy page.
     # Base64 has three alignments; the ends of each depend on the neighbouring bytes.
     encoded = [base64.b64encode(bytes(shift) + SECRET.encode())[4:-4] for shift in range(3)]
     for spelling in [b"canary", *encoded]:
