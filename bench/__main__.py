@@ -41,7 +41,9 @@ def take(measure: Measure, bed: Testbed) -> Result:
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
-    parser.add_argument("--only", action="append", choices=MEASURES, help="repeatable")
+    groups = {name: name.partition(".")[0] for name in MEASURES}
+    parser.add_argument("--only", action="append", choices=dict.fromkeys(groups.values()),
+                        help="repeatable")
     parser.add_argument("--egressd", type=Path, default=ROOT / "build" / "egressd",
                         metavar="FILE", help="the binary to measure (default: build/egressd)")
     arguments = parser.parse_args()
@@ -56,7 +58,9 @@ def main() -> int:
         bed = Testbed(Path(folder), arguments.egressd.resolve(), ROOT / "build" / "egressd-load",
                       proxy_cpu=cpus[-1], load_cpu=cpus[0])
         with bed.origin():
-            for name in arguments.only or MEASURES:
+            for name in MEASURES:
+                if arguments.only and groups[name] not in arguments.only:
+                    continue
                 print(f"Measuring: {MEASURES[name].title}", file=sys.stderr)
                 results.append(take(MEASURES[name], bed))
     print(table(results, list(PEERS)))

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from . import sandboxes
 from .peers import BASELINE, CONTROL, SUBJECT, Proxy
 from .testbed import BODY_BYTES, HOST, KIB, MIB, BenchError, Testbed, run
 
@@ -95,4 +96,21 @@ MEASURES = {
                      peers=(SUBJECT,)),
     "audit": Measure("Probe timeouts for a full audit, all dropped", audit_time, rounds=3,
                      value_under=3, peers=(SUBJECT,)),
+    "sandboxes.load": Measure("CPU s to load 1,000 sandboxes", sandboxes.figure("load_seconds"),
+                              rounds=3, value_under=2, peers=(SUBJECT,)),
+    "sandboxes.one": Measure("CPU ns per decision, one sandbox", sandboxes.figure("one_ns"),
+                             rounds=3, peers=(SUBJECT,)),
+    "sandboxes.every": Measure("Times that, over 1,000 sandboxes and all their rules",
+                               sandboxes.figure("every_rule_ratio"), rounds=3, value_under=1.5,
+                               peers=(SUBJECT,)),
+    "sandboxes.few": Measure("Times that, over 1,000 sandboxes and one rule of each",
+                             sandboxes.figure("one_rule_ratio"), rounds=3, peers=(SUBJECT,)),
+    "sandboxes.last": Measure("Times that, over the rules of one sandbox of 1,000",
+                              sandboxes.figure("one_sandbox_ratio"), rounds=3, peers=(SUBJECT,)),
+    "sandboxes.ready": Measure("CPU s until `serve` is ready with them",
+                               sandboxes.figure("ready_seconds"), rounds=3, peers=(SUBJECT,)),
+    "sandboxes.memory": Measure("Peak MiB with them, after a scrape",
+                                sandboxes.figure("peak_mib"), rounds=3, peers=(SUBJECT,)),
+    "sandboxes.scrape": Measure("CPU ms per scrape of their metrics",
+                                sandboxes.figure("scrape_ms"), rounds=3, peers=(SUBJECT,)),
 }
