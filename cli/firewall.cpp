@@ -99,12 +99,10 @@ void warn_of_untied_sandboxes(const Configuration& configuration) {
 
 // They are not deleted, since that would open a guest that may still run.
 void warn_of_other_tables(const std::vector<InterfaceName>& names) {
-  const std::string start = fmt::format("table inet {}", firewall_table_prefix);
-  const std::string tables = list_nft_tables().value_or("");
-  for (std::string_view rest = tables; !rest.empty();) {
-    const std::string_view line = take_until(rest, '\n');
-    if (!line.starts_with(start)) continue;
-    const auto name = InterfaceName::parse(line.substr(start.size()));
+  const std::string start = fmt::format("inet {}", firewall_table_prefix);
+  for (const std::string& table : list_nft_tables().value_or(std::vector<std::string>())) {
+    if (!table.starts_with(start)) continue;
+    const auto name = InterfaceName::parse(table.substr(start.size()));
     if (!name || std::ranges::find(names, *name) != names.end()) continue;
     warn(fmt::format(
         "no sandbox names {0}, and its rules stay, with any sources tied to it; once its "

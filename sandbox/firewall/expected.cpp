@@ -34,15 +34,12 @@ std::vector<IpRange> sources_on(const InterfaceName& name,
 
 // Those that exist in the calling thread's network namespace.
 tl::expected<Listings, std::string> read_tables(const InterfaceName& interface) {
-  const auto tables = list_nft_tables();
-  if (!tables) return tl::unexpected(tables.error());
   const std::string name = std::string(firewall_table_prefix) + interface.text();
   Listings listings;
   for (const char* family : {"netdev", "bridge", "inet"}) {
-    if (tables->find(fmt::format("table {} {}\n", family, name)) == std::string::npos) continue;
     const auto text = list_nft_table(family, name);
     if (!text) return tl::unexpected(text.error());
-    listings.emplace(family, parse_table_listing(*text));
+    if (!text->empty()) listings.emplace(family, parse_table_listing(*text));
   }
   return listings;
 }

@@ -112,11 +112,24 @@ tl::expected<void, std::string> run_nft_script(std::string_view script) {
   return {};
 }
 
-tl::expected<std::string, std::string> list_nft_tables() { return run_nft({"list", "tables"}, ""); }
+// `list tables` reads every rule in nft 1.0.6, which for 200 links takes a hundred times as long.
+tl::expected<std::vector<std::string>, std::string> list_nft_tables() {
+  const auto said = run_nft({"list", "chains"}, "");
+  if (!said) return tl::unexpected(said.error());
+  std::vector<std::string> tables;
+  for (std::string_view rest = *said; !rest.empty();) {
+    std::string_view line = take_until(rest, '\n');
+    if (take_until(line, ' ') == "table") tables.emplace_back(trim(take_until(line, '{')));
+  }
+  return tables;
+}
 
 tl::expected<std::string, std::string> list_nft_table(std::string_view family,
                                                       std::string_view name) {
-  return run_nft({"--stateless", "list", "table", std::string(family), std::string(name)}, "");
+  auto said = run_nft({"--stateless", "list", "table", std::string(family), std::string(name)}, "");
+  if (!said && said.error().find("Error: No such file or directory") != std::string::npos)
+    return "";
+  return said;
 }
 
 bool kernel_matches_bridge_names() {

@@ -94,7 +94,7 @@ TEST_F(LiveFirewall, MatchesWhateverItsCountersAndHandlesAre) {
 
 TEST_F(LiveFirewall, ComparingChangesNothing) {
   EXPECT_EQ(differences().size(), 3U);
-  EXPECT_EQ(list_nft_tables().value(), "");
+  EXPECT_THAT(list_nft_tables().value(), IsEmpty());
 }
 
 TEST_F(LiveFirewall, NamesEachKindOfDifference) {
