@@ -74,7 +74,8 @@ def audit_time(bed: Testbed, _: Proxy) -> float:
     resolv_conf.write_text("nameserver 10.0.2.1\n")
     script = Path(__file__).parent / "configs" / "dropped.sh"
     seconds = []
-    for variables in ([], ["https_proxy=http://10.0.2.1:3128"]):
+    guests: list[list[str]] = [[], ["https_proxy=http://10.0.2.1:3128"]]
+    for variables in guests:
         start = time.perf_counter()
         result = subprocess.run(
             ["unshare", "--net", "--mount", "sh", script, resolv_conf, "env", *variables,
