@@ -44,6 +44,8 @@ Command serve_command();
 Command run_command();
 Command audit_command();
 Command witness_command();
+Command inspect_command();
+Command reload_command();
 Command firewall_command();
 Command init_command();
 Command presets_command();

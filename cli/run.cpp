@@ -17,7 +17,6 @@ constexpr int own_failure_status = 125;
 struct RunOptions {
   PolicyOptions policy;
   LaunchOptions launch;
-  std::optional<std::string> name;
   std::optional<std::string> log;
   std::vector<std::string> hidden;
   std::vector<std::string> exposed;
@@ -28,11 +27,8 @@ LaunchOptions checked(const RunOptions& options) {
   LaunchOptions launch = options.launch;
   if (launch.command.empty())
     throw UsageError("give the command after --, as in `egressd run -- make`");
-  launch.name = options.name.value_or(launch.name);
-  if (!is_sandbox_name(launch.name)) {
-    throw UsageError(
-        "--name takes up to 64 letters, digits, '-', '_' and '.', and starts with a letter or "
-        "digit");
+  if (options.policy.sandbox && !is_sandbox_name(*options.policy.sandbox)) {
+    throw UsageError("--name takes " + std::string(sandbox_name_form));
   }
   for (const std::string& name : launch.kept_variables) {
     if (name.find('=') != std::string::npos)
@@ -70,7 +66,9 @@ Command run_command() {
                   config_argument(options->policy),
                   use_argument(options->policy),
                   allow_argument(options->policy),
-                  {"--name", "NAME", "The sandbox's name in the log", &options->name},
+                  {"--name", "NAME",
+                   "The [sandbox.NAME] to run as, or a name for the log and `inspect`",
+                   &options->policy.sandbox},
                   {"--log", "FILE", "Append the decision log to this file", &options->log},
                   {"-q,--quiet", "", "Print no refusals and no summary", &launch.is_quiet},
                   {"--keep-env", "NAME", "Pass on a variable that looks like a secret; repeatable",

@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <climits>
 #include <csignal>
 #include <memory>
 
@@ -8,9 +9,12 @@
 #include "cli/command.hpp"
 #include "cli/policy_options.hpp"
 #include "policy/policy.hpp"
+#include "proxy/control/socket_file.hpp"
 #include "proxy/io/notice.hpp"
 #include "proxy/io/signals.hpp"
 #include "proxy/server.hpp"
+#include "sandbox/inspect/responder.hpp"
+#include "wire/ascii.hpp"
 
 namespace egressd {
 namespace {
@@ -29,6 +33,9 @@ void announce(const Server& server) {
     if (kind == Listener::Kind::dns_tcp) continue;  // shares its line with UDP
     notice(fmt::format("{} listening on {}", listener_name(kind), endpoint.text()));
   }
+  if (const auto& control = server.started().listen.control) {
+    notice("control socket listening on " + printable(control->native(), PATH_MAX));
+  }
   notice("ready");
 }
 
@@ -43,6 +50,8 @@ int serve(Configuration configuration, bool watches) {
   auto broker = std::make_shared<StaticBroker>(configuration.credentials);
   const Authority authority = Authority::open(configuration.ca);
   std::vector<Listener> listeners = open_listeners(configuration.listen);
+  std::optional<SocketFile> control;
+  if (configuration.listen.control) control.emplace(*configuration.listen.control);
   using Reloads = ServerOptions::Reloads;
   Server server(std::move(configuration), authority, std::move(broker), std::move(listeners),
                 {.reloads = watches ? Reloads::on_change : Reloads::on_request});
@@ -59,6 +68,7 @@ int serve(Configuration configuration, bool watches) {
         notice("draining; a second signal stops at once");
         server.begin_drain();
       });
+  const Task<> responder = control ? inspect::respond(server, control->take_listener()) : Task<>();
   announce(server);
   server.run();
   return 0;

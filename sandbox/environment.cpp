@@ -65,7 +65,7 @@ std::string value_of(const Environment& environment, std::string_view name) {
 
 CleanEnvironment clean_environment(const Environment& inherited,
                                    std::span<const CredentialSettings> credentials,
-                                   std::span<const std::string> kept,
+                                   const Environment& withheld, std::span<const std::string> kept,
                                    const std::function<bool(std::string_view)>& holds_credential) {
   Environment stand_ins;
   for (const CredentialSettings& credential : credentials) {
@@ -77,7 +77,8 @@ CleanEnvironment clean_environment(const Environment& inherited,
   CleanEnvironment clean{.variables = stand_ins};
   for (const auto& [name, value] : inherited) {
     const bool is_kept = std::ranges::count(kept, name) != 0;
-    const bool is_credential = stand_ins.contains(name) || holds_credential(value);
+    const bool is_credential =
+        stand_ins.contains(name) || withheld.contains(name) || holds_credential(value);
     if (is_kept && is_credential) {
       throw std::runtime_error(fmt::format(
           "--keep-env {} would hand over a credential of the policy; egressd adds that itself",

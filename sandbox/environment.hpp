@@ -34,12 +34,12 @@ struct CleanEnvironment {
   std::vector<std::string> removed;  // names, sorted
 };
 
-// `inherited` without what looks like a secret, unless `kept` names it, and without what
-// `holds_credential`, whatever its name. A credential's own variable gets its stand-in. Throws
-// std::runtime_error if `kept` names a variable that holds a credential.
+// `inherited` without what looks like a secret, unless `kept` names it, without the variables in
+// `withheld`, and without what `holds_credential`, whatever its name. A credential's own variable
+// gets its stand-in. Throws std::runtime_error if `kept` names a variable that holds a credential.
 CleanEnvironment clean_environment(const Environment& inherited,
                                    std::span<const CredentialSettings> credentials,
-                                   std::span<const std::string> kept,
+                                   const Environment& withheld, std::span<const std::string> kept,
                                    const std::function<bool(std::string_view)>& holds_credential);
 
 }  // namespace egressd

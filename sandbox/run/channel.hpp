@@ -14,11 +14,11 @@ struct Message {
   enum class Kind : std::uint32_t {
     // From init.
     listener,  // `number` is its Listener::Kind
-    ready,
-    failed,   // `text` says why
-    key,      // `number` is a signal that the terminal sent
-    stopped,  // `number` is the signal
-    ended,    // `number` is the wait status
+    ready,     // with a descriptor of its network namespace
+    failed,    // `text` says why
+    key,       // `number` is a signal that the terminal sent
+    stopped,   // `number` is the signal
+    ended,     // `number` is the wait status
     // To init.
     file,      // `text` is the path, a NUL and the content
     variable,  // `text` is NAME=VALUE

@@ -12,6 +12,7 @@
 
 #include "proxy/io/signals.hpp"
 #include "sandbox/run/failure.hpp"
+#include "sandbox/run/privileges.hpp"
 
 namespace egressd {
 
@@ -30,8 +31,8 @@ GuestProcess::GuestProcess(const Confinement& confinement,
   catch_signals({SIGPIPE, SIGXFSZ});  // a closed stderr or a full log must not end the proxy
 
   // Like fork(), but with no SIGCHLD, which the caller may have set to discard the child's status.
-  constexpr unsigned long namespaces =
-      CLONE_NEWUSER | CLONE_NEWNET | CLONE_NEWNS | CLONE_NEWIPC | CLONE_NEWPID;
+  unsigned long namespaces = 0;
+  for (const NamedNumber& one : own_namespaces) namespaces |= one.number;
   const long child = syscall(SYS_clone, namespaces, nullptr, nullptr, nullptr, nullptr);
   require(child >= 0, step_make_namespaces);
   if (child == 0) run_init(inits_end.get(), confinement, command, callers_mask);
@@ -58,7 +59,10 @@ std::vector<Listener> GuestProcess::confine(const InsideFiles& files,
   send_message(channel_.get(), {Kind::confine});
   std::vector<Listener> listeners;
   while (auto message = receive_message(channel_.get())) {
-    if (message->kind == Kind::ready) return listeners;
+    if (message->kind == Kind::ready) {
+      network_namespace_ = std::move(message->descriptor);
+      return listeners;
+    }
     if (message->kind == Kind::failed) throw std::runtime_error(message->text);
     listeners.push_back(
         {static_cast<Listener::Kind>(message->number), std::move(message->descriptor)});

@@ -24,6 +24,8 @@ class GuestProcess {
 
   // Completes the confinement, and returns the listeners that were opened inside.
   std::vector<Listener> confine(const InsideFiles& files, const Environment& variables);
+  // A descriptor, from then on. Init cannot be dumped, so its own link is hidden.
+  int network_namespace() const { return network_namespace_.get(); }
 
   // Starts the command, stands in for it in signals and job control, and stops `loop` when it has
   // ended. Then wait_status() is its status, or nothing if the sandbox died under it.
@@ -34,6 +36,7 @@ class GuestProcess {
  private:
   FileDescriptor signals_;
   FileDescriptor channel_;
+  FileDescriptor network_namespace_;
   pid_t init_ = 0;
   std::optional<Terminal> terminal_;
   std::optional<int> wait_status_;

@@ -72,7 +72,7 @@ class Init {
     apply_mounts(confinement.mounts, files_);
     covers_.emplace(confinement.mounts.guarded);
     drop_privileges();
-    tell({Kind::ready});
+    tell({Kind::ready, 0, {}, FileDescriptor(open("/proc/self/ns/net", O_RDONLY | O_CLOEXEC))});
   }
 
   void start(std::vector<std::string> command, const sigset_t& callers_mask) {

@@ -15,9 +15,11 @@
 #include "policy/policy.hpp"
 #include "proxy/io/notice.hpp"
 #include "proxy/server.hpp"
+#include "sandbox/inspect/responder.hpp"
 #include "sandbox/run/guest_process.hpp"
 #include "sandbox/run/layout.hpp"
 #include "sandbox/run/refusal_report.hpp"
+#include "sandbox/run/registry.hpp"
 #include "wire/ascii.hpp"
 
 namespace egressd {
@@ -71,14 +73,61 @@ void add_ca_folders(const CaSettings& ca, MountWishes& wishes) {
   }
 }
 
+// Of every sandbox, not only of the one that runs.
+std::vector<LocalSource> secret_sources(const Configuration& configuration) {
+  std::vector<LocalSource> sources;
+  sources.reserve(configuration.credentials.size());
+  for (const CredentialSettings& one : configuration.credentials) sources.push_back(one.source);
+  for (const SandboxSettings& sandbox : configuration.sandboxes) {
+    if (sandbox.token) sources.push_back(*sandbox.token);
+  }
+  return sources;
+}
+
+Environment secret_variables(const Configuration& configuration, const Environment& inherited) {
+  Environment secrets;
+  for (const LocalSource& source : secret_sources(configuration)) {
+    if (const auto* from = std::get_if<EnvSource>(&source)) {
+      secrets[from->variable] = trim(value_of(inherited, from->variable));
+    }
+  }
+  // It may hold the real thing, or a stand-in that is no secret elsewhere.
+  for (const CredentialSettings& credential : configuration.credentials) {
+    if (credential.guest_env) secrets.emplace(*credential.guest_env, "");
+  }
+  return secrets;
+}
+
+// The namespace tells who the client is, so nothing else has to.
+void narrow_to_chosen(Configuration& configuration) {
+  const SandboxSettings* chosen = configuration.chosen();
+  if (chosen == nullptr) {
+    throw std::runtime_error("choose a sandbox with --name; the file has " +
+                             configuration.sandbox_names());
+  }
+  SandboxSettings sandbox = *chosen;
+  sandbox.sources.clear();
+  sandbox.token.reset();
+  sandbox.interface.clear();
+  std::erase_if(configuration.credentials, [&sandbox](const CredentialSettings& credential) {
+    return std::ranges::count(sandbox.credentials, credential.name) == 0;
+  });
+  configuration.sandboxes = {std::move(sandbox)};
+  configuration.identifies = false;
+}
+
 MountWishes mount_wishes(const Configuration& configuration, const LaunchOptions& options,
                          const Environment& environment) {
   MountWishes wishes{
       .hidden = options.hidden, .exposed = options.exposed, .writable = options.writable};
-  for (const CredentialSettings& credential : configuration.credentials) {
-    if (const auto* file = std::get_if<FileSource>(&credential.source))
-      wishes.secrets.push_back(file->path);
+  for (const LocalSource& source : secret_sources(configuration)) {
+    if (const auto* file = std::get_if<FileSource>(&source)) wishes.secrets.push_back(file->path);
   }
+  for (const SandboxSettings& sandbox : configuration.sandboxes) {
+    if (sandbox.policy_file) wishes.trusted.push_back(*sandbox.policy_file);
+  }
+  wishes.secrets.push_back(registry_folder());
+  if (configuration.listen.control) wishes.secrets.push_back(*configuration.listen.control);
   add_ca_folders(configuration.ca, wishes);
   wishes.installed.push_back(std::filesystem::read_symlink("/proc/self/exe"));
   for (const auto& path : {configuration.request.file, configuration.upstream.ca_file,
@@ -135,7 +184,13 @@ void add_inside_variables(Environment& environment, const Configuration& configu
 }
 
 bool holds_credential(std::string_view text, const Configuration& configuration, Broker& broker,
-                      std::string_view sandbox) {
+                      const Environment& secrets) {
+  for (const auto& [name, value] : secrets) {
+    if (std::ssize(value) >= shortest_recognised_secret && text.find(value) != std::string::npos) {
+      return true;
+    }
+  }
+  const std::string& sandbox = configuration.sandboxes.front().name;
   std::string masked(text);
   for (const CredentialSettings& credential : configuration.credentials) {
     if (const auto token = broker.token(sandbox, credential.name)) token->mask(masked);
@@ -156,36 +211,60 @@ void announce(const std::vector<std::string>& removed, const MountPlan& mounts) 
   }
 }
 
-Environment guest_environment(const Environment& inherited, const Configuration& configuration,
-                              const LaunchOptions& options, const MountPlan& mounts,
-                              Broker& broker) {
-  const auto is_secret = [&configuration, &broker, &options](std::string_view text) {
-    return holds_credential(text, configuration, broker, options.name);
+// What is settled before the sandbox is made.
+struct Preparation {
+  Environment inherited;
+  Environment secret_variables;
+  tl::expected<FileDescriptor, std::string> registry;
+  Confinement confinement;
+};
+
+Environment guest_environment(const Preparation& prepared, const Configuration& configuration,
+                              const LaunchOptions& options, Broker& broker) {
+  const MountPlan& mounts = prepared.confinement.mounts;
+  const auto is_secret = [&configuration, &broker, &prepared](std::string_view text) {
+    return holds_credential(text, configuration, broker, prepared.secret_variables);
   };
   if (std::ranges::any_of(options.command, is_secret)) {
     throw std::runtime_error(
         "the command line holds a credential's secret. Leave it out: egressd adds it to requests");
   }
   CleanEnvironment clean =
-      clean_environment(inherited, configuration.credentials, options.kept_variables, is_secret);
+      clean_environment(prepared.inherited, configuration.credentials, prepared.secret_variables,
+                        options.kept_variables, is_secret);
   add_inside_variables(clean.variables, configuration, mounts);
   if (!options.is_quiet) announce(clean.removed, mounts);
   return std::move(clean.variables);
 }
 
+// Null if it fails, which costs only `inspect`.
+std::unique_ptr<SocketFile> try_to_register(const Preparation& prepared, const std::string& name,
+                                            bool is_quiet) {
+  auto socket = prepared.registry ? register_run(name) : tl::unexpected(prepared.registry.error());
+  if (socket) return std::move(*socket);
+  if (!is_quiet) notice("`egressd inspect` will not find this run: " + socket.error());
+  return nullptr;
+}
+
 int run_guest(const Configuration& configuration, const LaunchOptions& options,
-              const Confinement& confinement, const Environment& inherited, RefusalReport& report) {
+              const Preparation& prepared, RefusalReport& report) {
+  const Confinement& confinement = prepared.confinement;
   GuestProcess guest(confinement, options.command);
   const auto broker = std::make_shared<StaticBroker>(configuration.credentials);
   const Authority authority = Authority::ephemeral();
-  const Environment variables =
-      guest_environment(inherited, configuration, options, confinement.mounts, *broker);
+  const Environment variables = guest_environment(prepared, configuration, options, *broker);
   const auto observe = [&report, is_quiet = options.is_quiet](const Record& record) {
     if (is_quiet) return;
     if (const auto line = report.note(record)) say(*line);
   };
-  Server server(configuration, authority, broker, guest.confine(inside_files(authority), variables),
-                {.observe = observe, .defers_system_roots = !inherited.contains("SSL_CERT_FILE")});
+  Server server(
+      configuration, authority, broker, guest.confine(inside_files(authority), variables),
+      {.observe = observe, .defers_system_roots = !prepared.inherited.contains("SSL_CERT_FILE")});
+  const auto control =
+      try_to_register(prepared, configuration.sandboxes.front().name, options.is_quiet);
+  const Task<> responder = control ? inspect::respond(server, control->take_listener(),
+                                                      {&confinement, guest.network_namespace()})
+                                   : Task<>();
   Task<> supervision = guest.supervise(server.loop());
   if (!supervision.await_ready()) server.run();
   supervision.await_resume();
@@ -203,20 +282,21 @@ int launch(Configuration configuration, const LaunchOptions& options) {
   unsetenv("SSL_CERT_DIR");  // NOLINT(concurrency-mt-unsafe): there is no other thread yet
   const std::optional<Path> log = options.log ? options.log : configuration.log.file;
   if (log) create_log(*log);
-  const Confinement confinement{
-      .user = geteuid(),
-      .group = getegid(),
-      .mounts = plan_mounts(mount_wishes(configuration, options, inherited), inherited),
-      .ports = configuration.sandboxes.at(0).policy->ports(),
-      .allows_namespaces = options.allows_namespaces};
+  Preparation prepared{inherited, secret_variables(configuration, inherited), prepare_registry()};
+  const MountWishes wishes = mount_wishes(configuration, options, inherited);
+  narrow_to_chosen(configuration);
+  prepared.confinement = {.user = geteuid(),
+                          .group = getegid(),
+                          .mounts = plan_mounts(wishes, inherited),
+                          .ports = configuration.sandboxes.front().policy->ports(),
+                          .allows_namespaces = options.allows_namespaces};
 
-  configuration.sandboxes.at(0).name = options.name;
   configuration.log.file = log;
   configuration.log.is_off = !log;
   configuration.dns_answer = {*IpAddress::parse(inside_address)};
   if (configuration.limits.workers == 0) configuration.limits.workers = default_workers;
   RefusalReport report;
-  const int status = run_guest(configuration, options, confinement, inherited, report);
+  const int status = run_guest(configuration, options, prepared, report);
   if (!options.is_quiet) notice(report.summary());
   return status;
 }

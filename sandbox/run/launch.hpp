@@ -13,7 +13,6 @@ namespace egressd {
 
 struct LaunchOptions {
   std::vector<std::string> command;
-  std::string name = "default";
   std::optional<Path> log;
   std::vector<std::string> kept_variables;
   std::vector<Path> hidden;
@@ -23,8 +22,8 @@ struct LaunchOptions {
   bool is_quiet = false;
 };
 
-// Returns the command's wait status, once nothing is left running. Call it before any thread is
-// started. Throws std::runtime_error with the cause and the fix.
+// Runs as the chosen sandbox. Returns the command's wait status, once nothing is left running. Call
+// it before any thread is started. Throws std::runtime_error with the cause and the fix.
 int launch(Configuration configuration, const LaunchOptions& options);
 
 }  // namespace egressd

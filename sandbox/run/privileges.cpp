@@ -10,6 +10,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <memory>
@@ -97,10 +98,10 @@ void filter_system_calls() {
   for (const std::uint32_t request : forbidden_ioctls) {
     refuse(EPERM, "ioctl", scmp_arg_cmp{1, SCMP_CMP_MASKED_EQ, 0xffffffff, request});
   }
-  // Only families that a network namespace confines. vsock, for one, reaches the hypervisor.
-  refuse(EPERM, "socket", scmp_arg_cmp{0, SCMP_CMP_GT, AF_NETLINK, 0});
-  for (std::uint64_t family = 0; family < AF_NETLINK; ++family) {
-    if (family == AF_UNIX || family == AF_INET || family == AF_INET6) continue;
+  const std::uint64_t highest = std::ranges::max(socket_families, {}, &NamedNumber::number).number;
+  refuse(EPERM, "socket", scmp_arg_cmp{0, SCMP_CMP_GT, highest, 0});
+  for (std::uint64_t family = 0; family < highest; ++family) {
+    if (std::ranges::count(socket_families, family, &NamedNumber::number) != 0) continue;
     refuse(EPERM, "socket", scmp_arg_cmp{0, SCMP_CMP_EQ, family, 0});
   }
   check_seccomp(seccomp_load(filter));
@@ -108,10 +109,18 @@ void filter_system_calls() {
 
 }  // namespace
 
+std::vector<std::string> refused_system_calls() {
+  std::vector<std::string> names(forbidden_calls.begin(), forbidden_calls.end());
+  names.insert(names.end(), absent_calls.begin(), absent_calls.end());
+  return names;
+}
+
+std::string identity_map(unsigned id) { return fmt::format("{0} {0} 1", id); }
+
 void map_identity(uid_t user, gid_t group) {
   write_text("/proc/self/setgroups", "deny");
-  write_text("/proc/self/uid_map", fmt::format("{0} {0} 1", user));
-  write_text("/proc/self/gid_map", fmt::format("{0} {0} 1", group));
+  write_text("/proc/self/uid_map", identity_map(user));
+  write_text("/proc/self/gid_map", identity_map(group));
 }
 
 void forbid_user_namespaces() { write_text("/proc/sys/user/max_user_namespaces", "0"); }

@@ -1,0 +1,143 @@
+#include "proxy/control/service.hpp"
+
+#include <fmt/core.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <csignal>
+#include <cstring>
+#include <optional>
+#include <span>
+
+#include "proxy/io/task_group.hpp"
+
+namespace egressd {
+namespace {
+
+constexpr std::size_t max_connections = 16;
+constexpr std::chrono::seconds request_timeout{3};
+constexpr std::chrono::seconds reply_timeout{30};
+constexpr std::chrono::milliseconds pause_when_exhausted{100};
+
+// The kernel shows another user namespace only if it lies below ours. A peer that has ended may
+// have left its connection to any process.
+bool may_be_guest(pid_t peer) {
+  if (peer == 0) return false;  // outside this PID namespace, as a container's host is
+  struct stat theirs{};
+  struct stat ours{};
+  if (stat(fmt::format("/proc/{}/ns/user", peer).c_str(), &theirs) != 0) {
+    return kill(peer, 0) != 0 && errno == ESRCH;
+  }
+  return stat("/proc/self/ns/user", &ours) != 0 || ours.st_ino != theirs.st_ino;
+}
+
+std::optional<std::string> objection_to_peer(int socket) {
+  ucred peer{};
+  socklen_t size = sizeof peer;
+  if (getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0 ||
+      (peer.uid != 0 && peer.uid != geteuid())) {
+    return "the control socket answers only the proxy's own user and root";
+  }
+  if (may_be_guest(peer.pid)) return "the control socket does not answer from inside a sandbox";
+  return std::nullopt;
+}
+
+ssize_t send_with(int socket, std::string_view bytes, std::span<const FileDescriptor> descriptors) {
+  iovec part{const_cast<char*>(bytes.data()), bytes.size()};
+  msghdr message{};
+  message.msg_iov = &part;
+  message.msg_iovlen = 1;
+  alignas(cmsghdr) std::array<char, CMSG_SPACE(max_control_descriptors * sizeof(int))> control{};
+  const std::size_t count = std::min(descriptors.size(), max_control_descriptors);
+  if (count != 0) {
+    const cmsghdr rights{CMSG_LEN(count * sizeof(int)), SOL_SOCKET, SCM_RIGHTS};
+    std::memcpy(control.data(), &rights, sizeof rights);
+    for (std::size_t i = 0; i < count; ++i) {
+      const int number = descriptors[i].get();
+      std::memcpy(control.data() + CMSG_LEN(i * sizeof(int)), &number, sizeof number);
+    }
+    message.msg_control = control.data();
+    message.msg_controllen = CMSG_SPACE(count * sizeof(int));
+  }
+  return sendmsg(socket, &message, MSG_NOSIGNAL);
+}
+
+std::string with_head(const ControlReply& reply) {
+  return write_control_head({reply.is_ok, reply.body.size()}) + reply.body;
+}
+
+Task<tl::expected<ControlRequest, std::string>> read_request(EventLoop& loop, Descriptor& peer) {
+  using Failure = tl::unexpected<std::string>;
+  Timer deadline(loop, peer.activity());
+  deadline.set(request_timeout);
+  std::array<char, max_control_line> bytes{};
+  for (std::size_t size = 0; size < bytes.size();) {
+    const ssize_t count = recv(peer.get(), bytes.data() + size, bytes.size() - size, 0);
+    if (count > 0) {
+      size += static_cast<std::size_t>(count);
+      const std::string_view text(bytes.data(), size);
+      const std::size_t end = text.find('\n');
+      if (end != std::string_view::npos) co_return parse_control_request(text.substr(0, end));
+    } else if (count == 0 || errno != EAGAIN || deadline.expired()) {
+      co_return Failure("the request did not arrive");
+    } else {
+      peer.watch_readable();
+      co_await peer.activity().wait();
+    }
+  }
+  co_return Failure("the request is too long");
+}
+
+Task<> answer(EventLoop& loop, FileDescriptor socket, const ControlHandler& handle) {
+  Descriptor peer(loop, std::move(socket));
+  const auto request = co_await read_request(loop, peer);
+  ControlReply reply;
+  if (request) {
+    reply = co_await handle(*request);
+  } else {
+    reply.body = request.error();
+  }
+  Timer deadline(loop, peer.activity());
+  deadline.set(reply_timeout);
+  const std::string bytes = with_head(reply);
+  reply.body = std::string();
+  for (std::string_view rest = bytes; !rest.empty() && !deadline.expired();) {
+    const ssize_t count = send_with(peer.get(), rest, reply.descriptors);
+    if (count < 0 && errno != EAGAIN) break;
+    if (count > 0) {
+      rest.remove_prefix(static_cast<std::size_t>(count));
+      reply.descriptors.clear();
+    }
+    peer.watch_writable();
+    if (!rest.empty()) co_await peer.activity().wait();
+  }
+}
+
+}  // namespace
+
+Task<> serve_control(EventLoop& loop, FileDescriptor socket, ControlHandler handle) {
+  Descriptor listener(loop, std::move(socket));
+  Timer pause(loop, listener.activity());
+  TaskGroup connections(loop);
+  for (bool is_exhausted = false;;) {
+    // With no descriptor to accept into, the listener stays readable; watching it would spin.
+    if (is_exhausted) pause.set(pause_when_exhausted);
+    if (!is_exhausted) listener.watch_readable();
+    co_await listener.activity().wait();
+    FileDescriptor peer(accept4(listener.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
+    is_exhausted = !peer && errno != EAGAIN && errno != ECONNABORTED;
+    if (!peer) continue;
+    // At once, so that a stranger takes no place from the operator.
+    if (const auto objection = objection_to_peer(peer.get())) {
+      send_with(peer.get(), with_head({.body = *objection}), {});
+      continue;
+    }
+    if (connections.size() == max_connections) connections.cancel_oldest();
+    connections.add(answer(loop, std::move(peer), handle));
+  }
+}
+
+}  // namespace egressd

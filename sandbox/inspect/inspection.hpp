@@ -1,0 +1,24 @@
+// `egressd inspect`: finds the proxy, takes its statement, and reads from the kernel and the disk
+// whatever can be held against it. It changes nothing.
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+
+#include "sandbox/inspect/report.hpp"
+
+namespace egressd::inspect {
+
+struct Question {
+  std::optional<std::string> name;
+  std::optional<std::filesystem::path> file;
+  std::optional<std::filesystem::path> control;
+  std::optional<int> pid;
+};
+
+// May leave this thread in the proxy's network namespace. Throws std::runtime_error, with the fix,
+// if there is nothing to report on.
+Report inspect(const Question& question);
+
+}  // namespace egressd::inspect

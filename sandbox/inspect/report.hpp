@@ -1,0 +1,83 @@
+// What `egressd inspect` found, as plain values. Whatever could not be read is absent, and so can
+// never equal what was expected.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "sandbox/inspect/applied.hpp"
+
+namespace egressd::inspect {
+
+struct Route {
+  std::string destination;
+  std::optional<std::string> gateway;
+  std::string interface;
+};
+
+// An interface of the proxy's namespace whose other end is in the sandbox's.
+struct HostEnd {
+  std::string name;
+  std::optional<std::string> bridge;
+};
+
+struct Process {
+  std::string role;  // "proxy", "init", "command", or "given" for --pid
+  int pid = 0;
+  std::string name;                      // chosen by the process
+  std::optional<Privileges> privileges;  // the most that any of its threads has
+  std::optional<std::uint64_t> network_namespace;
+  std::optional<Names> interfaces;
+  std::optional<std::vector<Route>> routes;
+  Names own_taps;  // which it holds open, as a VMM does
+  std::optional<std::vector<HostEnd>> host_ends;
+  std::map<std::string, std::string> errors;  // why a member is absent, by its name
+};
+
+struct FileCheck {
+  std::string file;
+  std::optional<std::string> policy;  // the digest of what is on disk
+  std::string error;
+  Names changed_sandboxes;
+};
+
+struct FirewallCheck {
+  std::string interface;
+  std::optional<Names> differences;
+  std::string error;
+  Names openings;
+  Names warnings;
+};
+
+struct Running {
+  std::string control;
+  Process proxy;
+  std::optional<Privileges> proxy_started_with;
+  std::optional<std::uint64_t> own_namespace;  // the inspector's
+  std::optional<std::uint64_t> run_namespace;  // the one that the launcher made
+  std::vector<Process> processes;
+  std::vector<FileCheck> files;
+  bool files_touched = false;
+  Names needs_restart;
+  std::optional<LastReload> last_reload;
+  std::vector<FirewallCheck> firewalls;
+};
+
+struct Finding {
+  enum class Level : std::uint8_t { fail, warn, info };
+  Level level = Level::fail;
+  std::string id;
+  std::string message;
+  std::optional<std::string> sandbox;
+};
+
+struct Report {
+  std::optional<Applied> applied;
+  std::optional<Running> running;
+  std::vector<Finding> findings;  // the gravest first
+};
+
+}  // namespace egressd::inspect

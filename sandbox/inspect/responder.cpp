@@ -1,0 +1,136 @@
+#include "sandbox/inspect/responder.hpp"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+
+#include <array>
+#include <ctime>
+
+#include "proxy/control/service.hpp"
+#include "proxy/tenancy/tenancy.hpp"
+#include "sandbox/inspect/applying.hpp"
+#include "sandbox/inspect/json.hpp"
+#include "sandbox/inspect/process.hpp"
+#include "wire/ascii.hpp"
+
+namespace egressd::inspect {
+namespace {
+
+struct Subject {
+  Server& server;
+  Launched launched;
+  std::optional<Privileges> started_with;
+};
+
+std::string time_text(std::chrono::system_clock::time_point time) {
+  const std::time_t seconds = std::chrono::system_clock::to_time_t(time);
+  std::tm parts{};
+  std::array<char, 32> text{};
+  return {text.data(), strftime(text.data(), text.size(), "%FT%TZ", gmtime_r(&seconds, &parts))};
+}
+
+Provenance provenance_of(const LoadRequest& request) {
+  Provenance provenance{.allow = request.allow, .use = request.use, .sandbox = request.sandbox};
+  std::error_code gone;
+  if (request.file) provenance.file = std::filesystem::current_path(gone) / *request.file;
+  return provenance;
+}
+
+Statement statement_of(const Subject& subject, const Configuration& loaded) {
+  const Server& server = subject.server;
+  Statement statement{.applied = applied_proxy(loaded, server.limits()),
+                      .provenance = provenance_of(loaded.request),
+                      .started_with = subject.started_with,
+                      .needs_restart = tables_needing_restart(server.started(), loaded),
+                      .files_touched = loaded.stamps.retaken() != loaded.stamps};
+  for (const auto& [kind, endpoint] : server.listeners()) {
+    if (kind == Listener::Kind::dns_tcp) continue;  // shares its address with UDP
+    statement.applied.listeners.push_back({std::string(listener_name(kind)), endpoint.text()});
+  }
+  if (const Confinement* confinement = subject.launched.confinement) {
+    statement.applied.confinement = applied_confinement(
+        *confinement, subject.started_with ? subject.started_with->seccomp_filters : 0);
+  }
+  for (const SandboxSettings& sandbox : loaded.sandboxes) {
+    if (!sandbox.interface.empty()) statement.firewalled.push_back(identity_of(sandbox));
+  }
+  if (const auto& last = server.last_reload()) {
+    statement.last_reload = LastReload{time_text(last->time), last->error};
+  }
+  return statement;
+}
+
+AppliedSandbox with_usage(Server& server, const Sandbox& sandbox, const Configuration& loaded) {
+  AppliedSandbox applied = applied_sandbox(sandbox, loaded);
+  const Usage usage = sandbox.account->usage(sandbox.budget, Clock::now());
+  applied.connections = server.open_connections(sandbox);
+  if (sandbox.budget.bytes_out) applied.budgets["bytes_out"].used = usage.bytes_out;
+  if (sandbox.budget.requests) applied.budgets["requests"].used = usage.requests;
+  if (sandbox.budget.connections) applied.budgets["connections"].used = applied.connections;
+  if (const auto reports = sandbox.account->audit_ledger().reports()) {
+    const auto name = [](const VerdictReport& report) {
+      return std::string(reported_verdict_names.at(static_cast<std::size_t>(report.verdict)));
+    };
+    applied.audit = AuditVerdicts{name(reports->last), time_text(reports->last.time),
+                                  name(reports->gravest), time_text(reports->gravest.time)};
+  }
+  return applied;
+}
+
+// Their positions tell them apart, so none follows one that is missing.
+std::vector<FileDescriptor> namespaces_of(const Launched& launched) {
+  std::vector<FileDescriptor> descriptors;
+  FileDescriptor own(open("/proc/self/ns/net", O_RDONLY | O_CLOEXEC));
+  if (!own) return descriptors;
+  descriptors.push_back(std::move(own));
+  FileDescriptor inside(fcntl(launched.network_namespace, F_DUPFD_CLOEXEC, 0));
+  if (inside) descriptors.push_back(std::move(inside));
+  return descriptors;
+}
+
+Task<ControlReply> state(const Subject& subject, std::string name) {
+  const std::shared_ptr<const Tenancy> tenancy = subject.server.tenancy();
+  const Configuration& loaded = tenancy->configuration();
+  ControlReply reply;
+  if (!name.empty() && tenancy->find(name) == nullptr) {
+    reply.body = fmt::format("the proxy has no sandbox {}; it has {}", printable(name),
+                             loaded.sandbox_names());
+    co_return reply;
+  }
+  reply.is_ok = true;
+  reply.body = statement_line(statement_of(subject, loaded));
+  for (const auto& sandbox : tenancy->sandboxes()) {
+    if (!name.empty() && sandbox->name != name) continue;
+    reply.body += statement_line(with_usage(subject.server, *sandbox, loaded));
+    co_await yield_turn(subject.server.loop());
+  }
+  reply.descriptors = namespaces_of(subject.launched);
+  co_return reply;
+}
+
+Task<ControlReply> answer(const Subject& subject, ControlRequest request) {
+  ControlReply reply;
+  if (request.command == "inspect") {
+    reply = co_await state(subject, request.argument);
+  } else if (request.command == "reload" && request.argument.empty()) {
+    const ReloadResult result = co_await subject.server.reload();
+    reply.is_ok = !result.error;
+    reply.body = result.text();
+  } else {
+    reply.body = "the requests are `inspect [NAME]` and `reload`";
+  }
+  co_return reply;
+}
+
+}  // namespace
+
+Task<> respond(Server& server, FileDescriptor listener, Launched launched) {
+  const Subject subject{server, launched, own_privileges()};
+  const ControlHandler handle = [&subject](const ControlRequest& request) {
+    return answer(subject, request);
+  };
+  Task<> service = serve_control(server.loop(), std::move(listener), handle);
+  co_await service;
+}
+
+}  // namespace egressd::inspect

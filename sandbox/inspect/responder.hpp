@@ -1,0 +1,28 @@
+// A proxy's side of `inspect` and `reload`. One statement tells of one version of the policy, and
+// guests are served while it is written.
+#pragma once
+
+#include <optional>
+
+#include "proxy/control/protocol.hpp"
+#include "proxy/io/task.hpp"
+#include "proxy/server.hpp"
+#include "sandbox/inspect/applied.hpp"
+
+namespace egressd {
+struct Confinement;
+}
+
+namespace egressd::inspect {
+
+// What `run` adds. Both must outlive the responder.
+struct Launched {
+  const Confinement* confinement = nullptr;
+  int network_namespace = -1;
+};
+
+// Commands: `reload`; `inspect [NAME]`, whose reply carries descriptors of the proxy's network
+// namespace and, for a `run`, of the sandbox's.
+Task<> respond(Server& server, FileDescriptor listener, Launched launched = {});
+
+}  // namespace egressd::inspect
