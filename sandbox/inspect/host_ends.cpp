@@ -6,7 +6,6 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <cstring>
 #include <map>
 
 #include "proxy/io/file_descriptor.hpp"
@@ -18,7 +17,7 @@ namespace {
 template <typename Value>
 Value read_as(std::string_view bytes) {
   Value value{};
-  std::memcpy(&value, bytes.data(), std::min(sizeof value, bytes.size()));
+  bytes.copy(reinterpret_cast<char*>(&value), sizeof value);
   return value;
 }
 
