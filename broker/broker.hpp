@@ -1,8 +1,10 @@
 // Where the proxy gets tokens. Any thread may ask, and asking never blocks.
 #pragma once
 
+#include <chrono>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -10,22 +12,49 @@
 
 namespace egressd {
 
+// A place among those who wait for a fetch. Once it has ended, its callback is not running and will
+// not be called.
+class Waiting {
+ public:
+  Waiting() = default;
+  Waiting(const Waiting&) = delete;
+  Waiting& operator=(const Waiting&) = delete;
+  virtual ~Waiting() = default;
+};
+
+// A token; or else a fetch to wait for; or else neither, while the source is failing.
+struct Offer {
+  std::shared_ptr<const Token> token;  // keep it until the reply has ended
+  std::unique_ptr<Waiting> waiting;
+  // The longest that the fetch should take; or the time until the source is asked again.
+  std::chrono::milliseconds delay{};
+};
+
+// What the operator may know of a credential's values.
+struct CredentialState {
+  std::size_t valid_tokens = 0;
+  std::string last_error;  // empty unless the last fetch failed
+};
+
 class Broker {
  public:
+  // Gets the fetched token, or null. It is called on any thread, and must not call the broker.
+  using OnFetched = std::function<void(std::shared_ptr<const Token>)>;
+
   Broker() = default;
   Broker(const Broker&) = delete;
   Broker& operator=(const Broker&) = delete;
-  Broker(Broker&&) = delete;
-  Broker& operator=(Broker&&) = delete;
   virtual ~Broker() = default;
 
-  // Null when there is no valid token. Keep the result until the reply has ended.
-  virtual std::shared_ptr<const Token> token(std::string_view sandbox,
-                                             std::string_view credential) = 0;
+  // Without `on_fetched`, only a token that is at hand is offered, and no fetch is begun for one.
+  virtual Offer ask(std::string_view sandbox, std::string_view credential,
+                    OnFetched on_fetched) = 0;
 
-  // Tells `observe` of each time that a credential's source was read, earlier times included.
-  using FetchObserver = std::function<void(const std::string& credential, bool succeeded)>;
-  virtual void report_fetches(FetchObserver observe) = 0;
+  // The origin answered 401 to it.
+  virtual void report_rejected(std::string_view sandbox, std::string_view credential,
+                               const Token& token) = 0;
+
+  virtual CredentialState state_of(std::string_view credential) = 0;
 };
 
 }  // namespace egressd

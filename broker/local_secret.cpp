@@ -2,12 +2,10 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
-#include <openssl/crypto.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
 #include <cerrno>
 #include <cstdlib>
 #include <system_error>
@@ -18,7 +16,7 @@
 namespace egressd {
 namespace {
 
-using Loaded = tl::expected<Secret, std::string>;
+using Loaded = tl::expected<SecretText, std::string>;
 using Error = tl::unexpected<std::string>;
 
 Error unreadable() {
@@ -26,39 +24,35 @@ Error unreadable() {
                            std::generic_category().message(errno)));
 }
 
-Loaded read_secret(int descriptor) {
+Loaded read_text(int descriptor) {
   struct stat status{};
   if (fstat(descriptor, &status) != 0) return unreadable();
   if (!S_ISREG(status.st_mode))
     return Error("is not a regular file. Name a file that holds the token");
-
-  std::array<char, max_secret_size + 64> bytes{};  // with room for what is trimmed
+  SecretText text(max_source_text + 1, '\0');
   std::size_t size = 0;
-  ssize_t count = 1;
-  while (size < bytes.size() && count > 0) {
-    count = read(descriptor, bytes.data() + size, bytes.size() - size);
-    if (count > 0) size += static_cast<std::size_t>(count);
+  for (ssize_t count = 1; size < text.size() && count > 0;
+       size += static_cast<std::size_t>(count)) {
+    count = read(descriptor, text.data() + size, text.size() - size);
+    if (count < 0) return unreadable();
   }
-  Loaded secret = count < 0              ? unreadable()
-                  : size == bytes.size() ? Error("is over 16 KiB. Put only the token there")
-                                         : Secret::parse({bytes.data(), size});
-  OPENSSL_cleanse(bytes.data(), size);
-  return secret;
+  if (size == text.size()) return Error("is over 64 KiB. Put only the token there");
+  return text.substr(0, size);
 }
 
 Loaded load(const FileSource& source) {
   // Without O_NONBLOCK, opening a FIFO would wait for a writer.
   const int descriptor = open(source.path.c_str(), O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
   if (descriptor < 0) return unreadable();
-  Loaded secret = read_secret(descriptor);
+  Loaded text = read_text(descriptor);
   close(descriptor);
-  return secret;
+  return text;
 }
 
 Loaded load(const EnvSource& source) {
   const char* value = std::getenv(source.variable.c_str());  // NOLINT(concurrency-mt-unsafe)
   if (value == nullptr) return Error("is not set. Export it before starting egressd");
-  return Secret::parse(value);
+  return SecretText(value);
 }
 
 }  // namespace
@@ -96,8 +90,16 @@ std::string describe_source(const LocalSource& source) {
   return "the variable " + printable(std::get<EnvSource>(source).variable);
 }
 
+tl::expected<SecretText, std::string> load_text(const LocalSource& source) {
+  Loaded text = std::visit([](const auto& from) { return load(from); }, source);
+  if (!text) return Error(describe_source(source) + " " + text.error());
+  return text;
+}
+
 tl::expected<Secret, std::string> load_secret(const LocalSource& source) {
-  Loaded secret = std::visit([](const auto& from) { return load(from); }, source);
+  const Loaded text = load_text(source);
+  if (!text) return Error(text.error());
+  auto secret = Secret::parse(*text);
   if (!secret) return Error(describe_source(source) + " " + secret.error());
   return secret;
 }

@@ -13,6 +13,8 @@ namespace egressd {
 
 class ConfigValue;
 
+inline constexpr std::size_t max_source_text = std::size_t{64} * 1024;
+
 struct EnvSource {
   std::string variable;
 
@@ -36,5 +38,7 @@ std::string describe_source(const LocalSource& source);
 
 // The error is a sentence that names the source and the fix, never the value.
 tl::expected<Secret, std::string> load_secret(const LocalSource& source);
+// The same for all of its text, such as a key or JSON.
+tl::expected<SecretText, std::string> load_text(const LocalSource& source);
 
 }  // namespace egressd

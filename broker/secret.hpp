@@ -1,5 +1,5 @@
 // A secret value. It cannot be copied or printed, and its memory is wiped when it ends. Its
-// operations yield other secrets; only injection, masking and hashing can see the bytes.
+// operations yield other secrets; only injection, masking, hashing and sources see the bytes.
 #pragma once
 
 #include <cstddef>
@@ -8,6 +8,8 @@
 #include <string_view>
 #include <tl/expected.hpp>
 #include <vector>
+
+#include "broker/secret_text.hpp"
 
 namespace egressd {
 
@@ -33,6 +35,9 @@ class Secret {
   Secret base64() const;
   Secret url_encoded(HexCase hex_case) const;  // all but RFC 3986's unreserved bytes
   Secret json_escaped(Slash slash) const;
+
+  // For logging in to a source.
+  SecretText text() const { return SecretText(reveal()); }
 
   // In a time that depends only on the lengths.
   bool operator==(const Secret& other) const;

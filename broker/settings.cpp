@@ -51,22 +51,6 @@ std::vector<Host> read_hosts(const ConfigValue& value) {
   return hosts;
 }
 
-CredentialSource read_source(const ConfigValue& value) {
-  constexpr std::string_view choices = R"(from.env = "API_TOKEN" or from.file = "api.token")";
-  if (!value.is_table()) {
-    value.error(fmt::format("a credential needs a source: write {}", choices));
-    return {};
-  }
-  const ConfigValue env = value.table()["env"];
-  const ConfigValue file = value.table()["file"];
-  if (static_cast<bool>(env) == static_cast<bool>(file)) {
-    value.table().error(fmt::format("a credential has exactly one source: {}", choices));
-  }
-  auto variable = read_variable_name(env);
-  if (auto path = file.path()) return FileSource{std::move(*path)};
-  return EnvSource{variable.value_or("")};
-}
-
 std::optional<std::string_view> fault_of(const CredentialPlace& place) {
   if (place.kind == Kind::header && !is_token(place.name)) {
     return "as.header is a header's name alone, such as \"x-api-key\"";
@@ -116,16 +100,27 @@ CredentialSettings read_credential(const std::string& name, const ConfigTable& t
   if (!is_made_of(name, "-_.") || name.size() > max_name_size) {
     table.error("a credential's name is 1 to 64 letters, digits, '-', '_' and '.'");
   }
-  return {.name = name,
-          .hosts = read_hosts(table.require("hosts", R"(hosts = ["api.example.com"])")),
-          .source = read_source(table["from"]),
-          .place = read_place(table["as"]),
-          .guest_env = read_variable_name(table["guest_env"])};
+  CredentialSettings credential{
+      .name = name,
+      .hosts = read_hosts(table.require("hosts", R"(hosts = ["api.example.com"])")),
+      .source = read_source(table["from"]),
+      .place = read_place(table["as"]),
+      .guest_env = read_variable_name(table["guest_env"]),
+      .fetching = read_fetch_settings(table["from"]),
+      .is_per_sandbox = table["per_sandbox"].boolean().value_or(false)};
+  if (credential.is_per_sandbox && as_local(credential.source)) {
+    table["per_sandbox"].error("a variable or a file has one value for all; remove this key");
+  }
+  return credential;
 }
 
 }  // namespace
 
 std::string CredentialSettings::stand_in() const { return stand_in_for(name); }
+
+std::vector<LocalSource> CredentialSettings::local_secrets() const {
+  return local_secrets_of(source);
+}
 
 std::vector<CredentialSettings> read_credentials(const ConfigTable& root) {
   std::vector<CredentialSettings> credentials;

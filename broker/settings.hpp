@@ -7,14 +7,12 @@
 #include <string>
 #include <vector>
 
-#include "broker/local_secret.hpp"
+#include "broker/sources/settings.hpp"
 #include "policy/request/host.hpp"
 
 namespace egressd {
 
 class ConfigTable;
-
-using CredentialSource = LocalSource;
 
 // The one place in a request where the secret is written.
 struct CredentialPlace {
@@ -31,8 +29,14 @@ struct CredentialSettings {
   CredentialSource source;
   CredentialPlace place;
   std::optional<std::string> guest_env;  // the guest's variable that gets the stand-in
+  FetchSettings fetching;
+  bool is_per_sandbox = false;  // each sandbox gets a value of its own
 
   std::string stand_in() const;
+  // Every variable and file of this machine whose secret it uses.
+  std::vector<LocalSource> local_secrets() const;
+
+  bool operator==(const CredentialSettings&) const = default;
 };
 
 std::vector<CredentialSettings> read_credentials(const ConfigTable& root);

@@ -5,7 +5,6 @@
 #include <csignal>
 #include <memory>
 
-#include "broker/static_broker.hpp"
 #include "cli/command.hpp"
 #include "cli/policy_options.hpp"
 #include "policy/policy.hpp"
@@ -47,13 +46,12 @@ int serve(Configuration configuration, bool watches) {
       })) {
     notice("no rule allows anything, so every request is refused; see -c, --use and --allow");
   }
-  auto broker = std::make_shared<StaticBroker>(configuration.credentials);
   const Authority authority = Authority::open(configuration.ca);
   std::vector<Listener> listeners = open_listeners(configuration.listen);
   std::optional<SocketFile> control;
   if (configuration.listen.control) control.emplace(*configuration.listen.control);
   using Reloads = ServerOptions::Reloads;
-  Server server(std::move(configuration), authority, std::move(broker), std::move(listeners),
+  Server server(std::move(configuration), authority, std::move(listeners),
                 {.reloads = watches ? Reloads::on_change : Reloads::on_request});
 
   bool is_draining = false;

@@ -21,7 +21,11 @@ constexpr std::size_t max_files_with_errors = 20;
 std::vector<CredentialScope> scopes_of(const std::vector<CredentialSettings>& credentials) {
   std::vector<CredentialScope> scopes;
   scopes.reserve(credentials.size());
-  for (const CredentialSettings& one : credentials) scopes.push_back({one.name, one.hosts});
+  for (const CredentialSettings& one : credentials) {
+    CredentialScope& scope = scopes.emplace_back(CredentialScope{one.name, one.hosts});
+    if (one.place.kind == CredentialPlace::Kind::header) scope.header = one.place.name;
+    if (one.place.kind == CredentialPlace::Kind::query) scope.query_key = one.place.name;
+  }
   return scopes;
 }
 

@@ -1,13 +1,16 @@
 #include "proxy/server.hpp"
 
 #include <algorithm>
+#include <csignal>
 
+#include "broker/cache/caching_broker.hpp"
 #include "proxy/capacity.hpp"
 #include "proxy/downstream/dns_server.hpp"
 #include "proxy/downstream/monitor.hpp"
 #include "proxy/io/notice.hpp"
 #include "proxy/io/socket.hpp"
 #include "proxy/reload/reloader.hpp"
+#include "proxy/upstream/source_client.hpp"
 #include "proxy/worker.hpp"
 
 namespace egressd {
@@ -44,17 +47,17 @@ OwnAddresses find_own_addresses(const std::vector<BoundListener>& listeners) {
 
 class Server::Parts {
  public:
-  Parts(Configuration configuration, const Authority& authority, std::shared_ptr<Broker> broker,
-        std::vector<Listener> listeners, const ServerOptions& options)
+  Parts(Configuration configuration, const Authority& authority, std::vector<Listener> listeners,
+        const ServerOptions& options)
       : limits_(fit_to_machine(configuration.limits)),
         listeners_(bound(listeners)),
         own_addresses_(find_own_addresses(listeners_)),
         log_(configuration.log, [this](std::uint64_t n) { metrics_.count_log_failures(n); }),
         guest_tls_(authority),
         origin_tls_(configuration.upstream.ca_file),
+        source_client_(origin_tls_, configuration.upstream),
         reloader_(loop_, workers_, metrics_, recorder_,
-                  std::make_shared<Tenancy>(std::move(configuration), std::move(broker),
-                                            surroundings_of(listeners_, options), nullptr)) {
+                  first_tenancy(std::move(configuration), options)) {
     if (!options.defers_system_roots) origin_tls_.load_system_roots();
     metrics_.set_ca_expiry(authority.expiry());
     const Services services{.limits = limits_,
@@ -69,6 +72,9 @@ class Server::Parts {
     }
     for (Listener& listener : listeners) start(std::move(listener));
     housekeeping_.set(housekeeping_interval);
+    // Were it ignored, a credential's program would leave no exit status.
+    static_cast<void>(std::signal(SIGCHLD, SIG_DFL));
+    reloader_.tenancy()->broker().start(options.fetches_ahead);
     if (options.reloads != ServerOptions::Reloads::never) {
       reloader_.enable(surroundings_of(listeners_, options),
                        options.reloads == ServerOptions::Reloads::on_change);
@@ -92,6 +98,20 @@ class Server::Parts {
 
  private:
   friend class Server;
+
+  std::shared_ptr<const Tenancy> first_tenancy(Configuration configuration,
+                                               const ServerOptions& options) {
+    const auto report = [this](const FetchReport& fetch) {
+      metrics_.count_fetch(fetch.credential, fetch.error.empty());
+      if (!fetch.is_news) return;
+      notice("credential " + fetch.credential + ": " +
+             (fetch.error.empty() ? "its source works again" : fetch.error));
+    };
+    auto broker = std::make_shared<CachingBroker>(
+        configuration.credentials, BrokerServices{source_client_, fetchers_, report});
+    return std::make_shared<Tenancy>(std::move(configuration), std::move(broker),
+                                     surroundings_of(listeners_, options), nullptr);
+  }
 
   void start(Listener listener) {
     using Kind = Listener::Kind;
@@ -180,6 +200,8 @@ class Server::Parts {
   DecisionLog log_;
   GuestTls guest_tls_;
   OriginTls origin_tls_;
+  SourceClient source_client_;
+  Fetchers fetchers_;
   Admission admission_{limits_.max_connections, limits_.max_connections_per_client, metrics_};
   Reloader::Workers workers_;
 
@@ -198,10 +220,9 @@ class Server::Parts {
 };
 
 Server::Server(Configuration configuration, const Authority& authority,
-               std::shared_ptr<Broker> broker, std::vector<Listener> listeners,
-               const ServerOptions& options)
-    : parts_(std::make_unique<Parts>(std::move(configuration), authority, std::move(broker),
-                                     std::move(listeners), options)) {}
+               std::vector<Listener> listeners, const ServerOptions& options)
+    : parts_(std::make_unique<Parts>(std::move(configuration), authority, std::move(listeners),
+                                     options)) {}
 
 Server::~Server() = default;
 

@@ -8,7 +8,6 @@
 #include <string>
 #include <vector>
 
-#include "broker/broker.hpp"
 #include "certs/authority.hpp"
 #include "proxy/configuration.hpp"
 #include "proxy/listeners.hpp"
@@ -24,6 +23,7 @@ struct ServerOptions {
   enum class Reloads : std::uint8_t { never, on_request, on_change };
   Reloads reloads = Reloads::never;
   RecordObserver observe;
+  bool fetches_ahead = true;         // else a source is first asked when a request needs it
   bool defers_system_roots = false;  // until the first request needs them, for a quick start
 };
 
@@ -36,8 +36,8 @@ class Server {
  public:
   // `authority` must outlive it. Starts threads, so block signals first. Throws std::runtime_error
   // with the cause and the fix.
-  Server(Configuration configuration, const Authority& authority, std::shared_ptr<Broker> broker,
-         std::vector<Listener> listeners, const ServerOptions& options = {});
+  Server(Configuration configuration, const Authority& authority, std::vector<Listener> listeners,
+         const ServerOptions& options = {});
   // Cuts what is still open, and writes the rest of the log.
   ~Server();
 

@@ -5,10 +5,17 @@
 #include <algorithm>
 
 #include "policy/config/diagnostic.hpp"
+#include "policy/request/field_name.hpp"
 #include "policy/rules/rule.hpp"
 #include "wire/ascii.hpp"
 
 namespace egressd {
+
+void CredentialScope::attach_to(AllowRule& rule) const {
+  rule.credential = name;
+  if (!header.empty()) rule.credential_headers.push_back(folded_field_name(header));
+  if (!query_key.empty()) rule.credential_query.push_back(lower_case(query_key));
+}
 
 Grants::Grants(std::span<const CredentialScope> credentials) {
   for (const CredentialScope& scope : credentials) credentials_.emplace(scope.name, &scope);

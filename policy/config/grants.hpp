@@ -15,9 +15,16 @@
 
 namespace egressd {
 
+struct AllowRule;
+
 struct CredentialScope {
   std::string name;
   std::vector<Host> hosts;
+  // Its place, if that has a name. What a guest puts there is a credential too.
+  std::string header;
+  std::string query_key;
+
+  void attach_to(AllowRule& rule) const;
 };
 
 // What it is made from must outlive it.

@@ -181,6 +181,10 @@ std::optional<std::filesystem::path> ConfigValue::path() const {
   return state_->file.parent_path() / *text;
 }
 
+std::filesystem::path ConfigValue::folder() const {
+  return state_->file.has_parent_path() ? state_->file.parent_path() : ".";
+}
+
 std::optional<std::size_t> ConfigValue::choice(
     std::initializer_list<std::string_view> names) const {
   if (node_ == nullptr) return std::nullopt;

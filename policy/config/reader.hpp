@@ -54,6 +54,8 @@ class ConfigValue {
   std::optional<Rate> rate(Counted counted) const;
   // A relative path starts from the file's folder.
   std::optional<std::filesystem::path> path() const;
+  // The file's folder.
+  std::filesystem::path folder() const;
   // The position in `names` of the string, in any letter case.
   std::optional<std::size_t> choice(std::initializer_list<std::string_view> names) const;
 

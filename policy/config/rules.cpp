@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "policy/address.hpp"
+#include "policy/request/field_name.hpp"
 #include "wire/ascii.hpp"
 
 namespace egressd {
@@ -62,9 +63,21 @@ std::vector<QueryPattern> read_query_patterns(const ConfigTable& table) {
   return patterns;
 }
 
-void check_credential(const ConfigValue& value, const AllowRule& rule, const Grants& grants) {
+tl::expected<std::string, std::string> parse_credential_header(std::string_view text) {
+  if (is_token(text)) return folded_field_name(text);
+  return tl::unexpected<std::string>(R"(write a header's name alone, such as "X-Session")");
+}
+
+tl::expected<std::string, std::string> parse_credential_key(std::string_view text) {
+  if (is_token(text) && text.find_first_of("%&+#") == std::string_view::npos)
+    return lower_case(text);
+  return tl::unexpected<std::string>(R"(write a query key alone and not encoded, such as "sig")");
+}
+
+void attach_credential(const ConfigValue& value, AllowRule& rule, const Grants& grants) {
   const CredentialScope* scope = grants.find_credential(value, rule.credential);
   if (scope == nullptr) return;
+  scope->attach_to(rule);
   if (rule.scheme != Scheme::https) {
     value.error(R"(a credential is sent only over TLS; use scheme = "https", or remove it)");
   }
@@ -133,11 +146,18 @@ AllowRule read_allow_rule(const ConfigTable& table, const Grants& grants, RuleNa
   if (rule.rate && !rule.rate->period)
     table["rate"].error(R"(`rate` needs a period, as in "60/min")");
   rule.guest_credentials = read_guest_credentials(table["guest_credentials"]);
+  rule.credential_headers = read_each(table["credential_headers"], parse_credential_header);
+  rule.credential_query = read_each(table["credential_query"], parse_credential_key);
 
   const ConfigValue credential = table["credential"];
   if (auto name = credential.string()) {
     rule.credential = std::move(*name);
-    check_credential(credential, rule, grants);
+    attach_credential(credential, rule, grants);
+  }
+  for (const char* key : {"credential_headers", "credential_query"}) {
+    if (!table[key] || rule.effective_guest_credentials() != GuestCredentials::pass) continue;
+    table[key].warn(
+        R"(this rule passes the guest's credentials on; add guest_credentials = "strip")");
   }
   for (const std::string& warning : warnings_about(rule)) host.warn(warning);
   return rule;

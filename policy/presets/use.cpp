@@ -80,7 +80,7 @@ void apply_settings(const Entry& entry, std::vector<AllowRule>& rules) {
     rule.addresses = entry.settings.addresses;
     rule.guest_credentials = entry.settings.guest_credentials;
     if (credential == nullptr || !covers(*credential, rule)) continue;
-    rule.credential = credential->name;
+    credential->attach_to(rule);
     is_attached = true;
   }
   if (credential == nullptr || is_attached) return;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <span>
+#include <string>
 #include <string_view>
 
 #include "wire/ascii.hpp"
@@ -18,6 +19,12 @@ constexpr bool field_starts_with(std::string_view sent, std::string_view prefix)
     if ((c == '_' || c == '.' ? '-' : to_lower(c)) != prefix[i]) return false;
   }
   return true;
+}
+
+inline std::string folded_field_name(std::string_view name) {
+  std::string folded = lower_case(name);
+  std::ranges::replace_if(folded, [](char c) { return c == '_' || c == '.'; }, '-');
+  return folded;
 }
 
 constexpr bool field_is_any_of(std::string_view sent, std::span<const std::string_view> names) {

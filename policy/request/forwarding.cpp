@@ -49,7 +49,7 @@ class HopFields {
   std::vector<std::string_view> named_;
 };
 
-Fields forwarded_fields(const Fields& fields, bool strips_credentials) {
+Fields forwarded_fields(const Fields& fields, const AllowRule& rule, bool strips_credentials) {
   const HopFields hop(fields);
   Fields kept;
   kept.reserve(fields.size() + 2);  // room for a credential and Accept-Encoding
@@ -57,7 +57,7 @@ Fields forwarded_fields(const Fields& fields, bool strips_credentials) {
     const bool dropped = hop.contains(field.name) ||
                          field_is_any_of(field.name, dropped_request_fields) ||
                          field_starts_with(field.name, "x-forwarded-") ||
-                         (strips_credentials && is_credential_field(field.name));
+                         (strips_credentials && is_credential_field(field.name, rule));
     if (!dropped) kept.push_back(field);
   }
   return kept;
@@ -85,7 +85,7 @@ ForwardedRequest::ForwardedRequest(const RequestHead& head, const Target& target
   request_.authority = authority_;
   request_.path = target.path;
   request_.query = target.query;
-  request_.fields = forwarded_fields(head.fields, strips);
+  request_.fields = forwarded_fields(head.fields, permit.rule(), strips);
   request_.body = head.body;
   if (strips && target.query && has_credential_parameter(*target.query, permit.rule())) {
     stripped_query_ = without_credentials(*target.query, permit.rule());

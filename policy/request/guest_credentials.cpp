@@ -42,8 +42,10 @@ constexpr auto credential_keys = std::to_array<std::string_view>(
 
 // The listed name that a key stands for, unless the rule claims that key for ordinary data.
 std::optional<std::string_view> credential_key(std::string_view key, const AllowRule& rule) {
-  const auto* found = std::ranges::find_if(
-      credential_keys, [key](std::string_view name) { return key_resembles(key, name); });
+  const auto resembles = [key](std::string_view name) { return key_resembles(key, name); };
+  const auto added = std::ranges::find_if(rule.credential_query, resembles);
+  if (added != rule.credential_query.end()) return *added;
+  const auto* found = std::ranges::find_if(credential_keys, resembles);
   if (found == credential_keys.end()) return std::nullopt;
   if (rule.query && std::ranges::find(*rule.query, key, &QueryPattern::key) != rule.query->end()) {
     return std::nullopt;
@@ -94,7 +96,12 @@ std::string stand_in_for(std::string_view credential_name) {
   return std::string("phantom_").append(credential_name);
 }
 
-bool is_credential_field(std::string_view name) { return field_is_any_of(name, credential_fields); }
+bool is_credential_field(std::string_view name, const AllowRule& rule) {
+  return field_is_any_of(name, credential_fields) ||
+         std::ranges::any_of(rule.credential_headers, [name](std::string_view added) {
+           return field_is_any_of(name, {&added, 1});
+         });
+}
 
 bool has_credential_parameter(std::string_view query, const AllowRule& rule) {
   return !credential_parameters(query, rule).empty();
@@ -104,7 +111,7 @@ std::optional<std::string> find_foreign_credential(const Fields& fields, std::st
                                                    const AllowRule& rule,
                                                    std::span<const std::string> stand_ins) {
   for (const Field& field : fields) {
-    if (is_credential_field(field.name) && !is_harmless_field_value(field.value, stand_ins)) {
+    if (is_credential_field(field.name, rule) && !is_harmless_field_value(field.value, stand_ins)) {
       return std::string(field.name);
     }
   }

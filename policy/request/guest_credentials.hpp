@@ -15,7 +15,7 @@ namespace egressd {
 // What the guest holds in place of the named credential.
 std::string stand_in_for(std::string_view credential_name);
 
-bool is_credential_field(std::string_view name);
+bool is_credential_field(std::string_view name, const AllowRule& rule);
 
 // Whether a query holds a credential key that the rule's `query` does not name.
 bool has_credential_parameter(std::string_view query, const AllowRule& rule);

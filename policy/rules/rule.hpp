@@ -51,6 +51,10 @@ struct AllowRule {
   std::string credential;                          // its name; empty if none
   // Absent: strip with a credential, else pass.
   std::optional<GuestCredentials> guest_credentials;
+  // More places for a credential than the well-known ones. Header names are lower case, with
+  // hyphens.
+  std::vector<std::string> credential_headers;
+  std::vector<std::string> credential_query;
   std::optional<Rate> rate;  // of requests
 
   std::uint16_t effective_port() const { return port.value_or(default_port(scheme)); }

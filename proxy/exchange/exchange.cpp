@@ -4,6 +4,7 @@
 #include "proxy/downstream/internal_pages.hpp"
 #include "proxy/downstream/own_reply.hpp"
 #include "proxy/exchange/relay.hpp"
+#include "proxy/exchange/token_wait.hpp"
 #include "proxy/witness/routes.hpp"
 
 namespace egressd {
@@ -73,8 +74,15 @@ class Exchange {
     worker_.passages.push_back(passage);
 
     if (Outcome charged = charge(permit); !charged) co_return charged;
-    const auto token = fetch_token(permit);
-    if (!token) co_return tl::unexpected(token.error());
+    record_.credential = permit.rule().credential;
+    if (!record_.credential.empty())
+      token_ = sandbox_->broker->ask(sandbox_->name, record_.credential, {}).token;
+    if (!record_.credential.empty() && !token_) {
+      auto awaited = co_await await_token(worker_.loop, *sandbox_, record_.credential);
+      if (!awaited) co_return tl::unexpected(std::move(awaited.error()));
+      if (passage.revocation()) co_return tl::unexpected(*passage.revocation());
+      token_ = std::move(*awaited);
+    }
 
     record_.reached_out = true;
     const AccountId account = sandbox_->account->id();
@@ -87,10 +95,10 @@ class Exchange {
         upstream = std::move(*connected);
       }
       Outcome outcome = passage.arrive_at(upstream->address());
-      if (outcome) outcome = send_head(*upstream, permit, token->get());
+      if (outcome) outcome = send_head(*upstream, permit, token_.get());
       if (outcome) {
         outcome = co_await relay(worker_.loop, worker_.services.limits, downstream_, *upstream,
-                                 passage, *token, record_);
+                                 passage, token_, record_);
       }
       if (outcome) break;
       if (!is_worth_replaying(outcome.error(), *upstream)) co_return outcome;
@@ -166,16 +174,6 @@ class Exchange {
                                              worker_.loop.now());
   }
 
-  // Null for a rule that has no credential.
-  tl::expected<std::shared_ptr<const Token>, Refusal> fetch_token(const Permit& permit) {
-    const std::string& credential = permit.rule().credential;
-    if (credential.empty()) return nullptr;
-    record_.credential = credential;
-    auto token = sandbox_->broker->token(sandbox_->name, credential);
-    if (!token) return refuse(Reason::credential_unavailable, "The credential has no valid token.");
-    return token;
-  }
-
   Outcome send_head(Upstream& upstream, const Permit& permit, const Token* token) {
     record_.address = upstream.address();
     ForwardedRequest forwarded(head_, *target_, permit);
@@ -212,6 +210,7 @@ class Exchange {
   std::optional<Target> target_;
   std::optional<Permit> permit_;
   std::optional<Passage> passage_;
+  std::shared_ptr<const Token> token_;  // null for a rule that has no credential
   Refusal refusal_;
   Record record_;
   Clock::time_point started_;

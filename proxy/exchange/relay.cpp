@@ -2,8 +2,11 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "broker/masker.hpp"
 #include "policy/request/forwarding.hpp"
+#include "wire/ascii.hpp"
 
 namespace egressd {
 namespace {
@@ -140,11 +143,24 @@ class Relay {
       downstream_.send_interim(head);
       return true;
     }
-    if (token_) masker_.emplace(token_);
+    if (token_) note_reply_to_token(head);
     record_.status = head.status;
     downstream_.send_head(head);
     reply_ = Phase::body;
     return true;
+  }
+
+  void note_reply_to_token(const ResponseHead& head) {
+    masker_.emplace(token_);
+    record_.is_unscanned =
+        !head.body.is_empty() && std::ranges::any_of(head.fields, [](const Field& field) {
+          return equals_ignoring_case(field.name, "Content-Encoding") &&
+                 !equals_ignoring_case(field.value, "identity");
+        });
+    // Before the guest hears of it, so that its next try gets a new token.
+    const Sandbox& sandbox = *passage_.sandbox();
+    if (head.status == 401)
+      sandbox.broker->report_rejected(sandbox.name, record_.credential, *token_);
   }
 
   tl::expected<bool, Refusal> pass_reply_piece() {

@@ -48,6 +48,7 @@ struct SandboxFamilies {
     add(queries, {sandbox, {"verdict", "deny"}}, totals.dns_denied);
     add(bytes, {{"direction", "out"}, sandbox}, totals.bytes_out);
     add(bytes, {{"direction", "in"}, sandbox}, totals.bytes_in);
+    add(unscanned, {sandbox}, totals.unscanned_replies);
     add(foreign, {sandbox}, totals.foreign_credentials);
     for (std::size_t i = 0; i < totals.audits.size(); ++i) {
       add(audits, {sandbox, {"verdict", std::string(reported_verdict_names[i])}}, totals.audits[i]);
@@ -59,6 +60,8 @@ struct SandboxFamilies {
   MetricFamily bytes = counter("egressd_bytes_total", "Bytes sent to and taken from origins.");
   MetricFamily foreign = counter("egressd_foreign_credentials_total",
                                  "Requests whose own credential was stripped or refused.");
+  MetricFamily unscanned = counter("egressd_unscanned_replies_total",
+                                   "Compressed replies that masking could not search.");
   MetricFamily audits =
       counter("egressd_audit_reports_total", "Verdicts that guests reported of their audits.");
 };
@@ -133,10 +136,14 @@ void Metrics::count_log_failures(std::uint64_t count) {
   families_->log_failures.Increment(static_cast<double>(count));
 }
 
+void Metrics::add_credential(const std::string& credential) {
+  for (const char* result : {"ok", "error"})
+    families_->fetches.Add({{"credential", credential}, {"result", result}});
+}
+
 void Metrics::count_fetch(const std::string& credential, bool succeeded) {
-  Counter& ok = families_->fetches.Add({{"credential", credential}, {"result", "ok"}});
-  Counter& error = families_->fetches.Add({{"credential", credential}, {"result", "error"}});
-  (succeeded ? ok : error).Increment();
+  families_->fetches.Add({{"credential", credential}, {"result", succeeded ? "ok" : "error"}})
+      .Increment();
 }
 
 void Metrics::count_reload(bool succeeded) {
@@ -156,7 +163,7 @@ std::string Metrics::text() const {
   }
   std::vector<MetricFamily> all = families_->registry.Collect();
   for (MetricFamily* family : {&collected.requests, &collected.queries, &collected.bytes,
-                               &collected.foreign, &collected.audits}) {
+                               &collected.foreign, &collected.unscanned, &collected.audits}) {
     all.push_back(std::move(*family));
   }
   return prometheus::TextSerializer().Serialize(all);

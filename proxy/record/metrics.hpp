@@ -21,6 +21,7 @@ class Metrics {
   void set_ca_expiry(std::chrono::sys_seconds expiry);
   void set_restart_needed(bool is_needed);
   void count_log_failures(std::uint64_t count);
+  void add_credential(const std::string& credential);
   void count_fetch(const std::string& credential, bool succeeded);
   void count_reload(bool succeeded);
   void observe_duration(std::chrono::nanoseconds duration);

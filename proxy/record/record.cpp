@@ -60,6 +60,7 @@ std::string_view RecordFormatter::format(const Record& record, std::string_view 
   add_thousandths(microseconds % 1000);
   add_text("policy", policy);
   if (record.has_foreign_credential) line_ += ",\"foreign_credential\":true";
+  if (record.is_unscanned) line_ += ",\"unscanned\":true";
   if (record.is_open) line_ += ",\"open\":true";
   if (record.count != 0) add_number("count", record.count);
   line_ += "}\n";

@@ -46,6 +46,7 @@ struct Record {
   std::chrono::nanoseconds duration{};
   bool reached_out = false;             // a lookup, a connection or a request was made for it
   bool has_foreign_credential = false;  // that was stripped or refused
+  bool is_unscanned = false;  // the reply to a secret was compressed, so masking saw nothing
   bool is_open = false;
   std::uint64_t count = 0;  // of the records that a merged one stands for
 };

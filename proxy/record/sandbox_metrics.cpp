@@ -76,6 +76,7 @@ void SandboxMetrics::count(const Record& record) const {
   }
   add(counter_for(record));
   if (record.has_foreign_credential) add(totals_->foreign_credentials);
+  if (record.is_unscanned) add(totals_->unscanned_replies);
   add(totals_->bytes_out, record.bytes_out);
   add(totals_->bytes_in, record.bytes_in);
 }

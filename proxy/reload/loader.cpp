@@ -1,6 +1,6 @@
 #include "proxy/reload/loader.hpp"
 
-#include "broker/static_broker.hpp"
+#include "broker/cache/caching_broker.hpp"
 
 namespace egressd {
 namespace {
@@ -78,7 +78,9 @@ tl::expected<std::shared_ptr<const Tenancy>, std::string> Loader::load_once() tr
   auto configuration = load_configuration(request);
   loaded_ = configuration ? configuration->stamps : configuration.error().stamps;
   if (!configuration) return tl::unexpected(std::move(configuration.error().message));
-  auto broker = std::make_shared<StaticBroker>(configuration->credentials);
+  const CachingBroker& before = latest_->broker();
+  auto broker =
+      std::make_shared<CachingBroker>(configuration->credentials, before.services(), &before);
   return std::make_shared<const Tenancy>(std::move(*configuration), std::move(broker),
                                          surroundings_, latest_.get());
 } catch (const std::exception& error) {

@@ -1,5 +1,6 @@
 #include "proxy/reload/reloader.hpp"
 
+#include "broker/cache/caching_broker.hpp"
 #include "proxy/io/notice.hpp"
 
 namespace egressd {
@@ -40,10 +41,9 @@ void Reloader::publish_metrics() {
   for (const auto& sandbox : tenancy_->sandboxes()) published.push_back(sandbox->metrics);
   if (tenancy_->configuration().identifies) published.push_back(tenancy_->nobody()->metrics);
   metrics_.set_sandboxes(std::move(published));
-  tenancy_->broker()->report_fetches(
-      [&metrics = metrics_](const std::string& credential, bool succeeded) {
-        metrics.count_fetch(credential, succeeded);
-      });
+  for (const CredentialSettings& credential : tenancy_->configuration().credentials) {
+    metrics_.add_credential(credential.name);
+  }
 }
 
 Task<> Reloader::apply_attempts() {
@@ -72,6 +72,7 @@ Task<> Reloader::apply_attempts() {
 Task<> Reloader::apply(std::shared_ptr<const Tenancy> next) {
   std::shared_ptr<const Tenancy> old = std::exchange(tenancy_, std::move(next));
   publish_metrics();
+  tenancy_->broker().start(true);
   workers_to_answer_ = workers_.size();
   for (const auto& worker : workers_) {
     worker->set_tenancy(tenancy_, [this] {

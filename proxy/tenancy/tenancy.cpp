@@ -5,20 +5,23 @@
 #include <algorithm>
 #include <stdexcept>
 
+#include "broker/cache/caching_broker.hpp"
+
 namespace egressd {
 
-Tenancy::Tenancy(Configuration configuration, std::shared_ptr<Broker> broker,
+Tenancy::Tenancy(Configuration configuration, std::shared_ptr<CachingBroker> broker,
                  const Surroundings& surroundings, const Tenancy* previous)
     : configuration_(std::move(configuration)),
+      broker_(std::move(broker)),
       last_account_(previous != nullptr ? previous->last_account_ : 0) {
   const std::size_t count = configuration_.sandboxes.size();
-  const auto make = [this, count, &broker, &surroundings](const SandboxSettings& settings,
-                                                          const Sandbox* before) {
+  const auto make = [this, count, &surroundings](const SandboxSettings& settings,
+                                                 const Sandbox* before) {
     auto sandbox = std::make_shared<Sandbox>(Sandbox{settings});
     sandbox->has_neighbours = count > 1 || sandbox->is_nobody();
     sandbox->audit = configuration_.audit;
     sandbox->metrics_ports = surroundings.metrics_ports;
-    sandbox->broker = broker;
+    sandbox->broker = broker_;
     sandbox->account =
         before != nullptr ? before->account : std::make_shared<Account>(++last_account_);
     sandbox->metrics =

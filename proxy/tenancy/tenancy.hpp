@@ -14,6 +14,8 @@
 
 namespace egressd {
 
+class CachingBroker;
+
 // What a server gives each of its sandboxes.
 struct Surroundings {
   std::set<std::uint16_t> metrics_ports;
@@ -26,7 +28,7 @@ class Tenancy {
 
   // Reads the sandboxes' tokens. Accounts and counters come from `previous`, if any, which is left
   // as it is. Throws std::runtime_error naming each token that cannot be used, never its value.
-  Tenancy(Configuration configuration, std::shared_ptr<Broker> broker,
+  Tenancy(Configuration configuration, std::shared_ptr<CachingBroker> broker,
           const Surroundings& surroundings, const Tenancy* previous);
 
   // The source address wins, so a token stolen into another sandbox is of no use there. Never null:
@@ -39,7 +41,7 @@ class Tenancy {
   // Null if there is none.
   const Sandbox* find(std::string_view name) const;
   const Configuration& configuration() const { return configuration_; }
-  const std::shared_ptr<Broker>& broker() const { return nobody_->broker; }
+  CachingBroker& broker() const { return *broker_; }
 
  private:
   struct TokenHolder {
@@ -50,6 +52,7 @@ class Tenancy {
   void read_tokens();
 
   Configuration configuration_;
+  std::shared_ptr<CachingBroker> broker_;
   std::vector<SandboxPtr> sandboxes_;
   SandboxPtr nobody_;
   std::map<std::string_view, std::size_t> by_name_;

@@ -9,7 +9,7 @@
 #include <climits>
 #include <stdexcept>
 
-#include "broker/static_broker.hpp"
+#include "broker/make_token.hpp"
 #include "certs/trust.hpp"
 #include "certs/truststore.hpp"
 #include "policy/policy.hpp"
@@ -76,8 +76,9 @@ void add_ca_folders(const CaSettings& ca, MountWishes& wishes) {
 // Of every sandbox, not only of the one that runs.
 std::vector<LocalSource> secret_sources(const Configuration& configuration) {
   std::vector<LocalSource> sources;
-  sources.reserve(configuration.credentials.size());
-  for (const CredentialSettings& one : configuration.credentials) sources.push_back(one.source);
+  for (const CredentialSettings& one : configuration.credentials) {
+    std::ranges::copy(one.local_secrets(), std::back_inserter(sources));
+  }
   for (const SandboxSettings& sandbox : configuration.sandboxes) {
     if (sandbox.token) sources.push_back(*sandbox.token);
   }
@@ -183,18 +184,15 @@ void add_inside_variables(Environment& environment, const Configuration& configu
   }
 }
 
-bool holds_credential(std::string_view text, const Configuration& configuration, Broker& broker,
+bool holds_credential(std::string_view text, std::span<const std::shared_ptr<const Token>> tokens,
                       const Environment& secrets) {
   for (const auto& [name, value] : secrets) {
     if (std::ssize(value) >= shortest_recognised_secret && text.find(value) != std::string::npos) {
       return true;
     }
   }
-  const std::string& sandbox = configuration.sandboxes.front().name;
   std::string masked(text);
-  for (const CredentialSettings& credential : configuration.credentials) {
-    if (const auto token = broker.token(sandbox, credential.name)) token->mask(masked);
-  }
+  for (const auto& token : tokens) token->mask(masked);
   return std::ranges::count(masked, '*') - std::ranges::count(text, '*') >=
          shortest_recognised_secret;
 }
@@ -220,10 +218,14 @@ struct Preparation {
 };
 
 Environment guest_environment(const Preparation& prepared, const Configuration& configuration,
-                              const LaunchOptions& options, Broker& broker) {
+                              const LaunchOptions& options) {
   const MountPlan& mounts = prepared.confinement.mounts;
-  const auto is_secret = [&configuration, &broker, &prepared](std::string_view text) {
-    return holds_credential(text, configuration, broker, prepared.secret_variables);
+  std::vector<std::shared_ptr<const Token>> tokens;
+  for (const CredentialSettings& credential : configuration.credentials) {
+    if (auto token = read_local_token(credential)) tokens.push_back(std::move(token));
+  }
+  const auto is_secret = [&tokens, &prepared](std::string_view text) {
+    return holds_credential(text, tokens, prepared.secret_variables);
   };
   if (std::ranges::any_of(options.command, is_secret)) {
     throw std::runtime_error(
@@ -250,16 +252,16 @@ int run_guest(const Configuration& configuration, const LaunchOptions& options,
               const Preparation& prepared, RefusalReport& report) {
   const Confinement& confinement = prepared.confinement;
   GuestProcess guest(confinement, options.command);
-  const auto broker = std::make_shared<StaticBroker>(configuration.credentials);
   const Authority authority = Authority::ephemeral();
-  const Environment variables = guest_environment(prepared, configuration, options, *broker);
+  const Environment variables = guest_environment(prepared, configuration, options);
   const auto observe = [&report, is_quiet = options.is_quiet](const Record& record) {
     if (is_quiet) return;
     if (const auto line = report.note(record)) say(*line);
   };
-  Server server(
-      configuration, authority, broker, guest.confine(inside_files(authority), variables),
-      {.observe = observe, .defers_system_roots = !prepared.inherited.contains("SSL_CERT_FILE")});
+  Server server(configuration, authority, guest.confine(inside_files(authority), variables),
+                {.observe = observe,
+                 .fetches_ahead = false,
+                 .defers_system_roots = !prepared.inherited.contains("SSL_CERT_FILE")});
   const auto control =
       try_to_register(prepared, configuration.sandboxes.front().name, options.is_quiet);
   const Task<> responder = control ? inspect::respond(server, control->take_listener(),

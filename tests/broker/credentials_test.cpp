@@ -5,8 +5,9 @@
 #include <fstream>
 #include <type_traits>
 
-#include "broker/static_broker.hpp"
+#include "broker/cache/caching_broker.hpp"
 #include "policy/config/reader.hpp"
+#include "tests/broker/no_network.hpp"
 
 namespace egressd {
 namespace {
@@ -109,11 +110,14 @@ class Sources : public testing::Test {
   // The Authorization value, or the error.
   static std::string load(CredentialSource source) {
     try {
-      StaticBroker broker(std::vector{settings(std::move(source))});
-      EXPECT_EQ(broker.token("default", "other"), nullptr);
+      const NoNetwork http;
+      Fetchers fetchers;
+      CachingBroker broker(std::vector{settings(std::move(source))},
+                           {http, fetchers, [](const FetchReport&) {}});
+      EXPECT_EQ(broker.ask("default", "other", {}).token, nullptr);
       OutgoingRequest request;
       std::string scratch;
-      EXPECT_TRUE(broker.token("default", "api")->inject(request, origin(), scratch));
+      EXPECT_TRUE(broker.ask("default", "api", {}).token->inject(request, origin(), scratch));
       return std::string(find_field(request.fields, "authorization").value());
     } catch (const std::runtime_error& error) {
       return error.what();

@@ -1,0 +1,40 @@
+// The broker of one version of the configuration: a supply for each credential.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "broker/cache/supply.hpp"
+
+namespace egressd {
+
+class CachingBroker final : public Broker {
+ public:
+  // Takes over the tokens of `previous` where the settings are the same, but reads variables and
+  // files anew. Throws std::runtime_error naming each credential that is unusable, never its value.
+  CachingBroker(std::span<const CredentialSettings> credentials, const BrokerServices& services,
+                const CachingBroker* previous = nullptr);
+
+  const BrokerServices& services() const { return services_; }
+
+  // Call it once, when the broker is put in force. With `fetches_ahead`, no request has to wait for
+  // a first token, and a source that fails is reported before it is needed.
+  void start(bool fetches_ahead);
+
+  Offer ask(std::string_view sandbox, std::string_view credential, OnFetched on_fetched) override;
+  void report_rejected(std::string_view sandbox, std::string_view credential,
+                       const Token& token) override;
+  CredentialState state_of(std::string_view credential) override;
+
+ private:
+  std::shared_ptr<Supply> find(std::string_view credential) const;
+
+  BrokerServices services_;
+  std::map<std::string, std::shared_ptr<Supply>, std::less<>> supplies_;
+  std::vector<Supply*> new_supplies_;
+};
+
+}  // namespace egressd

@@ -1,0 +1,175 @@
+#include "broker/cache/supply.hpp"
+
+#include <algorithm>
+#include <random>
+#include <stdexcept>
+
+#include "broker/make_token.hpp"
+
+namespace egressd {
+namespace {
+
+// A file is read again this often while it is in use, which is how rotation is noticed.
+constexpr std::chrono::seconds usual_file_ttl{2};
+
+double luck() { return static_cast<double>(std::random_device()()) / std::random_device::max(); }
+
+}  // namespace
+
+class Supply::Place final : public Waiting {
+ public:
+  // The lock is held.
+  Place(std::shared_ptr<Supply> supply, Slot& slot, Broker::OnFetched on_fetched)
+      : supply_(std::move(supply)),
+        slot_(slot),
+        place_(slot.waiters.insert(slot.waiters.end(), std::move(on_fetched))) {}
+  ~Place() override {
+    const std::lock_guard lock(supply_->mutex_);
+    slot_.waiters.erase(place_);
+  }
+
+ private:
+  std::shared_ptr<Supply> supply_;
+  Slot& slot_;
+  std::list<Broker::OnFetched>::iterator place_;
+};
+
+Supply::Supply(CredentialSettings settings, BrokerServices services)
+    : settings_(std::move(settings)),
+      services_(std::move(services)),
+      source_(make_source(settings_.source)) {
+  if (!as_local(settings_.source)) return;
+  const Uptime start = uptime();
+  const auto stock = fetch({});
+  if (!stock) throw std::runtime_error(stock.error().message);
+  if (std::holds_alternative<EnvSource>(settings_.source)) constant_ = stock->token;
+  slot_of({}).second.shelf.stock(stock->token, stock->lifetime, start);
+}
+
+void Supply::start(bool fetches_ahead) {
+  if (as_local(settings_.source)) {
+    services_.report({settings_.name, "", false});
+  } else if (fetches_ahead && !settings_.is_per_sandbox) {
+    const std::lock_guard lock(mutex_);
+    const Uptime now = uptime();
+    slot_of({}).second.shelf.take(now);
+    plan(slot_of({}), now);
+  }
+}
+
+Supply::Slots::value_type& Supply::slot_of(std::string_view sandbox) {
+  const std::string_view key = settings_.is_per_sandbox ? sandbox : std::string_view();
+  const auto found = slots_.find(key);
+  return found != slots_.end() ? *found : *slots_.emplace(key, Slot()).first;
+}
+
+Offer Supply::ask(std::string_view sandbox, Broker::OnFetched on_fetched) {
+  if (constant_) return {constant_};
+  const Uptime now = uptime();
+  Offer offer;  // before the lock, which the end of its place takes
+  const std::lock_guard lock(mutex_);
+  Slots::value_type& entry = slot_of(sandbox);
+  Slot& slot = entry.second;
+  if (!on_fetched && !slot.shelf.is_stocked(now)) return offer;
+  offer.token = slot.shelf.take(now);
+  plan(entry, now);
+  if (offer.token) return offer;
+  offer.delay = slot.shelf.pause_left(now);
+  if (offer.delay.count() != 0) return offer;
+  offer.waiting = std::make_unique<Place>(shared_from_this(), slot, std::move(on_fetched));
+  offer.delay = settings_.fetching.timeout;
+  return offer;
+}
+
+void Supply::report_rejected(std::string_view sandbox, const Token& token) {
+  if (constant_) return;
+  const std::lock_guard lock(mutex_);
+  slot_of(sandbox).second.shelf.drop_if_held(token, uptime());
+}
+
+CredentialState Supply::state() {
+  const Uptime now = uptime();
+  const std::lock_guard lock(mutex_);
+  const auto stocked = std::ranges::count_if(
+      slots_, [now](const auto& entry) { return entry.second.shelf.is_stocked(now); });
+  return {constant_ ? 1 : static_cast<std::size_t>(stocked), last_error_};
+}
+
+void Supply::plan(Slots::value_type& entry, Uptime now) {
+  Slot& slot = entry.second;
+  const std::optional<Uptime> due = slot.shelf.next_fetch();
+  if (!due || slot.is_fetching) return;
+  const Uptime time = std::max(*due, now);
+  // A job's clock stands still in a suspended machine, so one that is long overdue is set again.
+  if (slot.planned && *slot.planned <= time && now - *slot.planned < std::chrono::seconds(1))
+    return;
+  slot.planned = time;
+  services_.fetchers.run_after(time - now + std::chrono::milliseconds(time > now ? 1 : 0),
+                               [weak = weak_from_this()] {
+                                 if (const auto self = weak.lock()) self->run_due_fetches();
+                               });
+}
+
+// The one that has waited longest goes first.
+void Supply::run_due_fetches() {
+  std::unique_lock lock(mutex_);
+  if (std::exchange(is_running_, true)) return;
+  while (!services_.fetchers.is_stopping()) {
+    const Uptime start = uptime();
+    const auto next = std::ranges::min_element(
+        slots_, {}, [](const auto& entry) { return entry.second.planned.value_or(Uptime::max()); });
+    if (next == slots_.end() || next->second.planned.value_or(Uptime::max()) > start) break;
+    Slot& slot = next->second;
+    slot.planned.reset();
+    if (slot.shelf.next_fetch().value_or(Uptime::max()) <= start) {
+      slot.is_fetching = true;
+      slot.shelf.begin_fetch();
+      lock.unlock();
+      const auto stock = fetch(next->first);
+      lock.lock();
+      slot.is_fetching = false;
+      if (!services_.fetchers.is_stopping()) settle(slot, stock, start);
+    }
+    plan(*next, uptime());
+  }
+  is_running_ = false;
+}
+
+tl::expected<Supply::Stock, FetchError> Supply::fetch(std::string_view sandbox) try {
+  const Uptime start = uptime();
+  const Patience patience{std::chrono::steady_clock::now() + settings_.fetching.timeout,
+                          &services_.fetchers.is_stopping()};
+  const FetchResult fetched = source_->fetch({settings_.name, sandbox, services_.http, patience});
+  if (!fetched) return tl::unexpected(fetched.error());
+  auto token = make_token(settings_, *fetched);
+  if (!token) return fetch_error(std::move(token.error()));
+  if (as_local(settings_.source)) {
+    return Stock{std::move(*token),
+                 lifetime_of({}, settings_.fetching.ttl.value_or(usual_file_ttl)),
+                 std::exchange(last_file_text_, fetched->text) == fetched->text};
+  }
+  if (fetched->lifetime && start + lifetime_of(fetched->lifetime, {}).usable <= uptime()) {
+    return fetch_error(describe_credential_source(settings_.source) +
+                       " gave a token that has expired");
+  }
+  return Stock{std::move(*token), lifetime_of(fetched->lifetime, settings_.fetching.ttl)};
+} catch (const std::exception&) {
+  // Its text could quote what was being read.
+  return fetch_error("the fetch could not be made; egressd may be out of memory or descriptors");
+}
+
+void Supply::settle(Slot& slot, const tl::expected<Stock, FetchError>& stock, Uptime start) {
+  if (stock) {
+    slot.shelf.stock(stock->token, stock->lifetime, start);
+  } else {
+    slot.shelf.note_failure(stock.error().retry_after, uptime(), luck());
+  }
+  const std::string error = stock ? "" : stock.error().message;
+  const bool is_news = std::exchange(last_error_, error) != error;
+  if (is_news || !stock || !stock->is_unchanged) services_.report({settings_.name, error, is_news});
+  for (Broker::OnFetched& waiter : slot.waiters) {
+    if (waiter) std::exchange(waiter, nullptr)(stock ? stock->token : nullptr);
+  }
+}
+
+}  // namespace egressd

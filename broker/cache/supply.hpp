@@ -1,0 +1,82 @@
+// One credential's source and the tokens that came from it. However many ask, one fetch runs at a
+// time, and no lock is held while it does. It outlasts a reload that leaves its settings as they
+// are. Thread-safe.
+#pragma once
+
+#include <list>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string>
+
+#include "broker/broker.hpp"
+#include "broker/cache/fetchers.hpp"
+#include "broker/cache/shelf.hpp"
+#include "broker/sources/source.hpp"
+
+namespace egressd {
+
+struct FetchReport {
+  const std::string& credential;
+  const std::string& error;  // empty if it succeeded
+  bool is_news;              // the first failure for this cause, or the success that ends failures
+};
+
+// What a broker uses. Each must outlive every call on it.
+struct BrokerServices {
+  const HttpClient& http;
+  Fetchers& fetchers;
+  std::function<void(const FetchReport&)> report;  // called on any thread
+};
+
+class Supply : public std::enable_shared_from_this<Supply> {
+ public:
+  // Reads a variable or a file at once. Throws std::runtime_error if that fails, or if a program is
+  // not there.
+  Supply(CredentialSettings settings, BrokerServices services);
+
+  const CredentialSettings& settings() const { return settings_; }
+
+  Offer ask(std::string_view sandbox, Broker::OnFetched on_fetched);
+  void report_rejected(std::string_view sandbox, const Token& token);
+  CredentialState state();
+
+  // Reports a local read, or else, if asked, begins the first fetch.
+  void start(bool fetches_ahead);
+
+ private:
+  class Place;
+  struct Slot {
+    Shelf shelf;
+    std::list<Broker::OnFetched> waiters;
+    std::optional<Uptime> planned;  // of the job that will look at it next
+    bool is_fetching = false;
+  };
+  using Slots = std::map<std::string, Slot, std::less<>>;
+  struct Stock {
+    std::shared_ptr<const Token> token;
+    Lifetime lifetime;
+    bool is_unchanged = false;
+  };
+
+  Slots::value_type& slot_of(std::string_view sandbox);
+  void plan(Slots::value_type& entry, Uptime now);
+  void run_due_fetches();
+  tl::expected<Stock, FetchError> fetch(std::string_view sandbox);
+  void settle(Slot& slot, const tl::expected<Stock, FetchError>& stock, Uptime start);
+
+  const CredentialSettings settings_;
+  const BrokerServices services_;
+  std::shared_ptr<const Token> constant_;  // a variable's
+
+  // Only the thread that set `is_running_` uses these.
+  std::unique_ptr<Source> source_;
+  SecretText last_file_text_;
+
+  std::mutex mutex_;
+  Slots slots_;  // by sandbox, or one under ""
+  bool is_running_ = false;
+  std::string last_error_;
+};
+
+}  // namespace egressd

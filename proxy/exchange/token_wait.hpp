@@ -1,0 +1,18 @@
+// A request's wait for its credential. The fetch runs on the broker's threads, never on a worker.
+#pragma once
+
+#include <memory>
+#include <string_view>
+#include <tl/expected.hpp>
+
+#include "proxy/io/event_loop.hpp"
+#include "proxy/tenancy/sandbox.hpp"
+
+namespace egressd {
+
+// Never null.
+Task<tl::expected<std::shared_ptr<const Token>, Refusal>> await_token(EventLoop& loop,
+                                                                      const Sandbox& sandbox,
+                                                                      std::string_view credential);
+
+}  // namespace egressd

@@ -1,0 +1,109 @@
+#include "proxy/upstream/source_client.hpp"
+
+#include <fmt/core.h>
+
+#include "proxy/upstream/connector.hpp"
+
+namespace egressd {
+namespace {
+
+using Answer = tl::expected<HttpReply, std::string>;
+
+constexpr std::size_t max_reply_size = std::size_t{1024} * 1024;
+
+// Cleartext stays on this machine, whatever "localhost" resolves to.
+Policy policy_for(const Origin& origin) {
+  AllowRule rule{.hosts = {HostPattern::parse(origin.host.url_text()).value()},
+                 .scheme = origin.scheme,
+                 .port = origin.port};
+  const bool is_secured = origin.scheme == Scheme::https;
+  for (const char* range :
+       {is_secured ? "0.0.0.0/0" : "127.0.0.0/8", is_secured ? "::/0" : "::1"}) {
+    rule.addresses.push_back(IpRange::parse(range).value());
+  }
+  return {{std::move(rule)}, {}};
+}
+
+void write_call(Upstream& upstream, const HttpCall& call) {
+  const std::string authority = call.url.origin.authority();
+  OutgoingRequest request{.method = call.method, .authority = authority, .path = call.url.target};
+  if (request.path.empty()) request.path = "/";
+  request.fields = {{"User-Agent", "egressd/" EGRESSD_VERSION}, {"Connection", "close"}};
+  for (const auto& [name, value] : call.fields) request.fields.push_back({name, value});
+  if (!call.body.empty()) request.body = BodySize::of(call.body.size());
+  upstream.send_head(request, true);
+  upstream.write_body(call.body);
+  upstream.end_body({});
+}
+
+// Takes what has arrived, and says whether the reply is whole. The error is a fixed phrase.
+tl::expected<bool, std::string_view> read_reply(Upstream& upstream, HttpReply& reply) {
+  for (int heads = 0; reply.status < 200; ++heads) {
+    const auto head = upstream.read_head();
+    if (!head) return tl::unexpected(head.error());
+    if (!*head) return false;
+    if (heads > 100) return tl::unexpected<std::string_view>("too many 1xx replies");
+    reply.status = (*head)->status;
+    reply.fields.clear();
+    for (const Field& field : (*head)->fields) reply.fields.emplace_back(field.name, field.value);
+  }
+  while (reply.body.size() <= max_reply_size) {
+    const BodyPiece piece = upstream.read_body();
+    if (piece.kind == BodyPiece::Kind::wait) return false;
+    if (piece.kind == BodyPiece::Kind::end) return true;
+    if (piece.kind != BodyPiece::Kind::data)
+      return tl::unexpected<std::string_view>("it was cut off or malformed");
+    reply.body.append(piece.data.data(), piece.data.size());
+    OPENSSL_cleanse(piece.data.data(), piece.data.size());
+  }
+  return tl::unexpected<std::string_view>("it is over 1 MiB");
+}
+
+Task<Answer> exchange(Connector& connector, const HttpCall& call) {
+  const Origin& origin = call.url.origin;
+  const Policy policy = policy_for(origin);
+  const RequestHead any_request{.method = "GET"};
+  const auto permit = policy.decide(any_request, {origin, "/"});
+  if (!permit) co_return tl::unexpected(permit.error().detail);
+  const OwnAddresses none;
+  const auto upstream = co_await connector.connect(0, *permit, none);
+  if (!upstream) co_return tl::unexpected(upstream.error().refusal.detail);
+  write_call(**upstream, call);
+  HttpReply reply;
+  while (true) {
+    (*upstream)->flush(Flush::all);  // if that fails, so will the read
+    const auto is_whole = read_reply(**upstream, reply);
+    if (!is_whole)
+      co_return tl::unexpected(
+          fmt::format("The reply of {} failed: {}.", origin.text(), is_whole.error()));
+    if (*is_whole) co_return std::move(reply);
+    co_await (*upstream)->activity().wait();
+  }
+}
+
+Task<> stop_after(EventLoop& loop, Task<Answer> task, Answer& answer) {
+  answer = co_await std::move(task);
+  loop.stop();
+}
+
+}  // namespace
+
+Answer SourceClient::send(const HttpCall& call, const Patience& patience) const {
+  EventLoop loop;
+  BufferPool buffers;
+  Connector connector(loop, buffers, tls_, settings_,
+                      patience.deadline - Clock::now() + std::chrono::seconds(1));
+  Answer answer = tl::unexpected(
+      fmt::format("{} did not answer in time; see `from.timeout`", call.url.origin.text()));
+  Task<> running = stop_after(loop, exchange(connector, call), answer);
+  Timer watch(loop, [&loop, &watch, &patience] {
+    if (patience.is_over()) loop.stop();
+    watch.set(std::chrono::milliseconds(1));
+  });
+  watch.set({});
+  if (!running.await_ready()) loop.run();
+  if (running.await_ready()) running.await_resume();
+  return answer;
+}
+
+}  // namespace egressd
