@@ -18,7 +18,7 @@ using NamedFormat = std::pair<std::string_view, Format>;
 
 constexpr std::size_t max_peers = 256;
 constexpr std::size_t max_witnesses = 8;
-constexpr std::size_t digest_size = 16;
+constexpr std::size_t digest_size = 32;
 constexpr std::size_t max_canary_domain_size = 200;  // a nonce goes in front of it
 
 constexpr auto formats = std::to_array<NamedFormat>({{"text", Format::text},
@@ -92,7 +92,7 @@ Need take_url(std::optional<Url>& url, std::string_view text) {
 Need take_digest(std::optional<std::string>& digest, std::string_view text) {
   if (text.size() != digest_size ||
       std::ranges::any_of(text, [](char c) { return hex_value(c) < 0; })) {
-    return "the 16 hexadecimal digits that http://egressd.internal/ shows";
+    return "the 32 hexadecimal digits that http://egressd.internal/ shows";
   }
   digest = lower_case(text);
   return std::nullopt;

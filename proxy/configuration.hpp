@@ -31,7 +31,7 @@ struct LoadRequest {
 struct Configuration {
   LoadRequest request;
   FileStamps stamps;   // of the files that were read, and of the secrets' files
-  std::string digest;  // 16 hexadecimal digits, of the files, the flags and the presets
+  std::string digest;  // 32 hexadecimal digits, of the files, the flags and the presets
   // False without a [sandbox] table: then there is one sandbox, and every client is in it.
   bool identifies = false;
   std::vector<SandboxSettings> sandboxes;

@@ -15,6 +15,29 @@
 #include "wire/ascii.hpp"
 
 namespace egressd {
+namespace {
+
+// A policy's index can grow as its rules times its hosts, and all sandboxes share the memory.
+constexpr std::size_t max_rules = 2000;
+constexpr std::size_t max_hosts = 5000;
+constexpr std::size_t max_regexes = 100;
+
+bool is_of_modest_size(const ConfigTable& root) {
+  std::size_t rules = 0;
+  std::size_t hosts = 0;
+  std::size_t regexes = 0;
+  for (const char* key : {"allow", "deny"}) {
+    for (const ConfigValue& rule : root[key].list_or_empty()) {
+      ++rules;
+      if (!rule.is_table()) continue;
+      hosts += rule.table()["host"].list_or_empty().size();
+      if (rule.table()["path_regex"]) ++regexes;
+    }
+  }
+  return rules <= max_rules && hosts <= max_hosts && regexes <= max_regexes;
+}
+
+}  // namespace
 
 tl::expected<FlagRules, std::string> parse_flag_rules(std::span<const std::string> allow,
                                                       std::span<const std::string> use) {
@@ -39,7 +62,7 @@ tl::expected<FlagRules, std::string> parse_flag_rules(std::span<const std::strin
 std::string digest_of(std::string_view text) {
   std::array<std::uint8_t, SHA256_DIGEST_LENGTH> digest{};
   SHA256(reinterpret_cast<const unsigned char*>(text.data()), text.size(), digest.data());
-  return to_hex(std::span(digest).first(8));
+  return to_hex(std::span(digest).first(16));
 }
 
 std::vector<std::string> read_policy(ConfigDocument& document, const Grants& grants,
@@ -85,6 +108,12 @@ tl::expected<std::vector<std::string>, std::string> load_policy_file(
     root.forbid(key, fmt::format("only the main file can set `{}`; a sandbox's policy file holds "
                                  "version, use, allow, deny and test",
                                  key));
+  }
+  if (!is_of_modest_size(root)) {
+    return tl::make_unexpected(
+        fmt::format("{}: error: a sandbox's policy file may hold {} rules, {} hosts and {} of "
+                    "`path_regex`; merge or remove some",
+                    printable(file.native(), PATH_MAX), max_rules, max_hosts, max_regexes));
   }
   std::vector<CredentialScope> granted;
   for (const std::string& name : sandbox.credentials) {

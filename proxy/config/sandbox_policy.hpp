@@ -25,7 +25,7 @@ struct FlagRules {
 tl::expected<FlagRules, std::string> parse_flag_rules(std::span<const std::string> allow,
                                                       std::span<const std::string> use);
 
-// Sixteen hexadecimal digits.
+// 32 hexadecimal digits: with half as many, an author could make two files that share one.
 std::string digest_of(std::string_view text);
 
 // Fills in the sandbox's policy, digest and tests, which must not be used if the document then has

@@ -38,7 +38,7 @@ struct SandboxSettings {
 
   std::optional<std::filesystem::path> policy_file;  // absent: its rules are the main file's
   std::shared_ptr<const Policy> policy;
-  std::string digest;  // 16 hexadecimal digits, of all the text that its rules came from
+  std::string digest;  // 32 hexadecimal digits, of all the text that its rules came from
   std::vector<TestCase> tests;
 };
 

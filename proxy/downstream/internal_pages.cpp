@@ -33,6 +33,12 @@ std::string policy_json(const Sandbox& sandbox) {
                      policy_json_version, name, sandbox.digest, more, '\n');
 }
 
+std::string_view made_once(LazyText& lazy, std::string (*make)(const Sandbox&),
+                           const Sandbox& sandbox) {
+  std::call_once(lazy.once, [&lazy, make, &sandbox] { lazy.text = make(sandbox); });
+  return lazy.text;
+}
+
 }  // namespace
 
 tl::expected<Page, Refusal> internal_page(const Sandbox& sandbox, std::string_view ca_pem,
@@ -40,8 +46,10 @@ tl::expected<Page, Refusal> internal_page(const Sandbox& sandbox, std::string_vi
   if (method != "GET" && method != "HEAD") {
     return refuse(Reason::method_not_allowed, "The pages of egressd.internal can only be read.");
   }
-  if (path == "/") return Page{.body = policy_text(sandbox)};
-  if (path == "/policy") return Page{.content_type = json_type, .body = policy_json(sandbox)};
+  if (path == "/") return Page{.shared_body = made_once(*sandbox.rules_page, policy_text, sandbox)};
+  if (path == "/policy")
+    return Page{.content_type = json_type,
+                .shared_body = made_once(*sandbox.rules_json, policy_json, sandbox)};
   if (path == "/ca.pem") {
     return Page{.content_type = "application/x-pem-file", .body = std::string(ca_pem)};
   }

@@ -13,8 +13,8 @@ namespace {
 
 constexpr std::size_t max_skipped_body = std::size_t{64} * 1024;
 
-void send(Downstream& downstream, const RequestHead& request, ResponseHead head,
-          std::string_view body) {
+void send_head(Downstream& downstream, const RequestHead& request, ResponseHead head,
+               std::size_t size) {
   // A small body that has already arrived is skipped, which keeps the connection usable.
   for (std::size_t skipped = 0; skipped < max_skipped_body;) {
     const BodyPiece piece = downstream.read_body();
@@ -24,11 +24,16 @@ void send(Downstream& downstream, const RequestHead& request, ResponseHead head,
   head.fields.push_back({"Cache-Control", "no-store"});
   head.fields.push_back({"X-Content-Type-Options", "nosniff"});
   if (request.method == "HEAD") {
-    head.described_length = body.size();
+    head.described_length = size;
   } else {
-    head.body = BodySize::of(body.size());
+    head.body = BodySize::of(size);
   }
   downstream.send_head(head);
+}
+
+void send(Downstream& downstream, const RequestHead& request, ResponseHead head,
+          std::string_view body) {
+  send_head(downstream, request, std::move(head), body.size());
   downstream.write_body(body);
   downstream.end_body({});
 }
@@ -144,6 +149,29 @@ void send_page(Downstream& downstream, const RequestHead& request, const Page& p
     head.fields.push_back({"Allow", "GET, HEAD"});
   }
   send(downstream, request, std::move(head), page.body);
+}
+
+Task<bool> stream_page(EventLoop& loop, Clock::duration idle_timeout, Downstream& downstream,
+                       const RequestHead& request, const Page& page) {
+  ResponseHead head{.status = 200, .reason = "OK", .fields = {{"Content-Type", page.content_type}}};
+  send_head(downstream, request, std::move(head), page.shared_body.size());
+  std::string_view rest = request.method == "HEAD" ? "" : page.shared_body;
+  Timer deadline(loop, downstream.activity());
+  while (!rest.empty()) {
+    const std::string_view piece = rest.substr(0, 4 * tls_record_size);
+    downstream.write_body(piece);
+    rest.remove_prefix(piece.size());
+    if (rest.empty()) break;
+    deadline.set(idle_timeout);
+    co_await yield_turn(loop);
+    for (Io state = downstream.flush(Flush::all); state != Io::done;
+         state = downstream.flush(Flush::all)) {
+      if (state != Io::wait || deadline.expired()) co_return false;
+      co_await downstream.activity().wait();
+    }
+  }
+  downstream.end_body({});
+  co_return true;
 }
 
 unsigned send_refusal(Downstream& downstream, const RequestHead& request, const Refusal& refusal,

@@ -17,6 +17,7 @@ struct Page {
   unsigned status = 200;  // 200, 404, 405 or 503
   std::string_view content_type = plain_text_type;
   std::string body;
+  std::string_view shared_body;  // in its place, for stream_page
 };
 
 struct RefusalManner {
@@ -30,6 +31,11 @@ void send_page(Downstream& downstream, const RequestHead& request, const Page& p
 // Returns the status.
 unsigned send_refusal(Downstream& downstream, const RequestHead& request, const Refusal& refusal,
                       const RefusalManner& manner);
+
+// Copies only as much of the shared body as the guest is taking. False if the guest left or
+// stalled.
+Task<bool> stream_page(EventLoop& loop, Clock::duration idle_timeout, Downstream& downstream,
+                       const RequestHead& request, const Page& page);
 
 // Whether the Accept fields rank application/json above text/plain.
 bool prefers_json(const Fields& fields);

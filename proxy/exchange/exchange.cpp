@@ -150,7 +150,13 @@ class Exchange {
   Task<Outcome> answer_internal() {
     const std::string_view path = target_->path;
     if (!is_audit_request(head_.method, path)) {
-      co_return answer_with(internal_page(*sandbox_, worker_.services.ca_pem, head_.method, path));
+      const auto page = internal_page(*sandbox_, worker_.services.ca_pem, head_.method, path);
+      if (!page || page->shared_body.empty()) co_return answer_with(page);
+      record_.status = page->status;
+      const bool is_sent = co_await stream_page(worker_.loop, worker_.services.limits.head_timeout,
+                                                downstream_, head_, *page);
+      if (!is_sent) co_return refuse(Reason::client_closed, "The guest left.");
+      co_return Outcome();
     }
     const auto page = co_await audit_page(worker_, *sandbox_, path, record_);
     co_return answer_with(page);

@@ -5,6 +5,8 @@
 namespace egressd {
 namespace {
 
+constexpr std::size_t max_merged_rules = 50;
+
 // A long line counts as several, so the rate bounds bytes too.
 int weight_of(const Record& record) {
   constexpr std::size_t bytes_per_line = 300;
@@ -27,7 +29,11 @@ bool FloodGuard::admits(const Record& record, std::chrono::steady_clock::time_po
     paid_until_ += weight_of(record) * cost;
     return true;
   }
-  ++merged_[Key(record.kind, record.reason, record.rule)];
+  Key key(record.kind, record.reason, record.rule);
+  // A guest that goes through many rules would otherwise get a line for each.
+  if (merged_.size() >= max_merged_rules && !merged_.contains(key))
+    std::get<std::string>(key).clear();
+  ++merged_[key];
   return false;
 }
 

@@ -78,14 +78,16 @@ bool Admission::seat_in_lobby(Ticket& ticket, int socket) {
   ticket.socket_ = FileDescriptor(fcntl(socket, F_DUPFD_CLOEXEC, 0));
   if (!ticket.socket_) return false;
   if (in_lobby_ == lobby_size_) {
-    const auto greediest =
-        std::ranges::max_element(lobby_, {}, [](const auto& entry) { return entry.second.size(); });
+    const auto greediest = std::ranges::max_element(lobby_, {}, [](const auto& entry) {
+      return std::pair(entry.second.size(), ~entry.second.front()->arrival_);
+    });
     Ticket& oldest = *greediest->second.front();
     shutdown(oldest.socket_.get(), SHUT_RDWR);
     unseat(oldest);
     oldest.place_ = Ticket::Place::pushed_out;
     ++pushed_out_;
   }
+  ticket.arrival_ = ++arrivals_;
   lobby_[ticket.client_].push_back(&ticket);
   ticket.place_ = Ticket::Place::lobby;
   metrics_.set_connections(admitted_ + ++in_lobby_);

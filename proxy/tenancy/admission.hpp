@@ -42,6 +42,7 @@ class Admission {
     std::optional<AccountId> account_;
     std::optional<Reason> refused_for_;
     Place place_ = Place::none;
+    std::uint64_t arrival_ = 0;
     FileDescriptor socket_;  // in the lobby: a duplicate, by which any thread can end it
   };
 
@@ -69,6 +70,7 @@ class Admission {
   FairShare places_;
   std::map<std::pair<AccountId, IpAddress>, std::size_t> by_client_;
   std::map<IpAddress, std::list<Ticket*>> lobby_;  // oldest first
+  std::uint64_t arrivals_ = 0;
   std::size_t admitted_ = 0;
   std::size_t in_lobby_ = 0;
   std::size_t pushed_out_ = 0;  // and not yet closed

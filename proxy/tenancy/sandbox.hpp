@@ -4,7 +4,9 @@
 
 #include <cstdint>
 #include <memory>
+#include <mutex>
 #include <set>
+#include <string>
 
 #include "broker/broker.hpp"
 #include "proxy/config/sandbox_settings.hpp"
@@ -14,6 +16,12 @@
 
 namespace egressd {
 
+// Made when it is first asked for, and then shared by all who ask.
+struct LazyText {
+  std::once_flag once;
+  std::string text;
+};
+
 struct Sandbox : SandboxSettings {
   bool has_neighbours = false;
   AuditSettings audit;
@@ -21,6 +29,8 @@ struct Sandbox : SandboxSettings {
   std::shared_ptr<Broker> broker;
   std::shared_ptr<Account> account;
   std::shared_ptr<const SandboxMetrics> metrics;
+  std::shared_ptr<LazyText> rules_page = std::make_shared<LazyText>();
+  std::shared_ptr<LazyText> rules_json = std::make_shared<LazyText>();
   RecordObserver observe;  // may be empty
 
   // Stands for the clients that were not identified. It has no name and no rules.

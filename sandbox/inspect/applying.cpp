@@ -79,7 +79,7 @@ std::string place_of(const CredentialPlace& place) {
 }
 
 CredentialReach reach_of(const CredentialSettings& credential, const Policy& policy) {
-  CredentialReach reach{credential.name, describe_source(credential.source),
+  CredentialReach reach{credential.name, describe_credential_source(credential.source),
                         place_of(credential.place), texts_of(credential.hosts, &Host::text)};
   for (const AllowRule& rule : policy.allow_rules()) {
     if (rule.credential == credential.name) reach.rules.push_back(rule.name);

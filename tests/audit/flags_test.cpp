@@ -60,12 +60,13 @@ TEST(AuditFlags, Durations) {
 }
 
 TEST(AuditFlags, EveryValueArrives) {
-  const AuditOptions options = parsed(
-      {"-strict", "-require-proof", "-allow-public-net", "-gateway=10.0.2.1",
-       "-external-ip=2001:db8::1", "-peer=10.0.0.7:80", "-peer=[fd00::7]:81",
-       "-peer=[::ffff:10.0.0.7]:80", "-witness=192.0.2.1:7", "-witness=192.0.2.2:7", "-only=a, B",
-       "-only=c", "-skip=d,", "-control-url=https://a.example/x", "-expect-policy=0123456789ABCDEF",
-       "-canary-domain=Canary.Example.", "-format=sarif"});
+  const AuditOptions options =
+      parsed({"-strict", "-require-proof", "-allow-public-net", "-gateway=10.0.2.1",
+              "-external-ip=2001:db8::1", "-peer=10.0.0.7:80", "-peer=[fd00::7]:81",
+              "-peer=[::ffff:10.0.0.7]:80", "-witness=192.0.2.1:7", "-witness=192.0.2.2:7",
+              "-only=a, B", "-only=c", "-skip=d,", "-control-url=https://a.example/x",
+              "-expect-policy=0123456789ABCDEF0123456789ABCDEF", "-canary-domain=Canary.Example.",
+              "-format=sarif"});
   EXPECT_TRUE(options.is_strict && options.requires_proof && options.allows_public_net);
   EXPECT_EQ(options.gateway->text(), "10.0.2.1");
   EXPECT_EQ(options.external_ip.text(), "2001:db8::1");
@@ -75,7 +76,7 @@ TEST(AuditFlags, EveryValueArrives) {
   EXPECT_THAT(options.only, ElementsAre("a", "b", "c"));
   EXPECT_THAT(options.skip, ElementsAre("d"));
   EXPECT_EQ(options.control_url->shown(), "https://a.example:443/x");
-  EXPECT_EQ(options.expected_policy, "0123456789abcdef");
+  EXPECT_EQ(options.expected_policy, "0123456789abcdef0123456789abcdef");
   EXPECT_EQ(options.canary_domain, "canary.example");
   EXPECT_EQ(options.format, Format::sarif);
 }
@@ -108,7 +109,7 @@ TEST(AuditFlags, RefusalsNameTheCause) {
       {{"--only="}, "probe ids"},
       {{"--skip=a,,b"}, "probe ids"},
       {{"--control-url=ftp://a.example"}, "https://"},
-      {{"--expect-policy=abc"}, "16 hexadecimal"},
+      {{"--expect-policy=abc"}, "32 hexadecimal"},
       {{"--canary-domain=a..example"}, "DNS name"},
       {{"--canary-domain=a.example.."}, "DNS name"},
       {{"--canary-domain="}, "DNS name"},

@@ -239,7 +239,7 @@ def test_proxy_that_states_a_policy_and_does_not_enforce_it(datacentre, binary, 
         return dns.answer(message, dns.NOERROR, [addresses.ORIGIN_V4], 60)
 
     datacentre.mocks.udp(datacentre.machine, GATEWAY, 53, answer_everything)
-    report = datacentre.audit(binary, "--only", "policy", *PATIENT, "--expect-policy", "0" * 16,
+    report = datacentre.audit(binary, "--only", "policy", *PATIENT, "--expect-policy", "0" * 32,
                               resolver=GATEWAY, env={"https_proxy": leaky})
     assert report.having("FAIL") == GATE_PROBES | {"policy_digest"}
     assert {"GET", "EGRESSDAUDIT"} == {request.method for request in datacentre.origin.requests}
@@ -307,7 +307,7 @@ def test_a_leak_is_reported_to_egressd_whatever_was_selected(datacentre, binary,
 
 
 def test_expected_policy_with_no_egressd(datacentre, binary):
-    report = datacentre.audit(binary, "--only", "policy", "--expect-policy", "0" * 16)
+    report = datacentre.audit(binary, "--only", "policy", "--expect-policy", "0" * 32)
     assert report.having("FAIL") == {"policy_digest"} and report.having("SKIP") == GATE_PROBES
 
 

@@ -12,7 +12,8 @@ ROOT = Path(__file__).resolve().parents[2]
 BINARY = Path(os.environ.get("EGRESSD", ROOT / "build" / "egressd")).resolve()
 EXAMPLES = ROOT / "configs" / "examples"
 AGENT = EXAMPLES / "coding-agent.toml"
-COMMANDS = ["serve", "run", "firewall", "init", "presets", "check", "test", "explain", "ca", "env"]
+COMMANDS = ["serve", "run", "firewall", "inspect", "reload"]
+COMMANDS += ["init", "presets", "check", "test", "explain", "ca", "env"]
 
 
 @pytest.fixture

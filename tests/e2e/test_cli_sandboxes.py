@@ -52,7 +52,7 @@ def cli(binary, tmp_path):
 def test_check_sums_up_and_lists_each_sandbox(cli):
     result = cli("check", "main.toml")
     assert (result.returncode, result.stderr) == (0, "")
-    assert re.sub(r"[0-9a-f]{16}", "D", result.stdout).splitlines() == [
+    assert re.sub(r"[0-9a-f]{32}", "D", result.stdout).splitlines() == [
         "main.toml: ok (2 sandboxes, 2 allow rules, 2 deny rules, 2 credentials, 3 tests),"
         " digest D",
         "  build: 1 allow rule, 1 deny rule, 1 credential, 2 tests, digest D",

@@ -229,6 +229,29 @@ def test_silent_strangers_keep_nobody_out(start):
     assert_ok(proxy.tunnel(SHARED, headers=login("c"), source=STRANGER).get())
 
 
+def test_strangers_from_many_addresses_push_out_the_oldest(start):
+    proxy = start(limits={"max_connections": 8})
+    silent = [proxy.dial(source=f"127.200.0.{number}") for number in range(1, 9)]
+    patient = proxy.dial(source=STRANGER)
+    proxy.dial(source="127.200.0.9")
+    assert [client.read_to_end() for client in silent[:2]] == [b"", b""]
+    assert patient.connect(f"{SHARED}:443", login("d")).status == 200
+
+
+def test_a_large_page_of_rules_is_not_copied_for_each_idle_reader(start):
+    paths = json.dumps([f"/{number}/{'x' * 500}" for number in range(100)])
+    rules = f'[[allow]]\nhost = "a.example.com"\npaths = {paths}\n' * 70
+    proxy = start(files=FILES | {"a.toml": "version = 1\n" + rules})
+    page = proxy.absolute("egressd.internal", source=A).get("/policy").body
+    assert len(json.loads(page)["allow"]) == 70
+    before = proxy.peak_memory
+    for _ in range(40):
+        client = proxy.absolute("egressd.internal", source=A)
+        client.send(client.format("GET", "/policy") * 4)
+        assert client.read_head().status == 200
+    assert proxy.is_sanitized or proxy.peak_memory - before < 8 * len(page)
+
+
 def test_a_flood_of_refusals_is_merged_for_that_sandbox_alone(proxy):
     client = proxy.tunnel(SHARED, source=A)
     for _ in range(400):

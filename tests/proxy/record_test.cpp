@@ -151,6 +151,15 @@ TEST(FloodGuard, CountsByKindReasonAndRuleAndNotByTheGuestsText) {
   EXPECT_THAT(take_merged(guard), testing::IsEmpty());
 }
 
+TEST(FloodGuard, ManyRulesDoNotMakeManyLines) {
+  FloodGuard guard;
+  for (int i = 0; i < FloodGuard::burst + 1000; ++i) {
+    const std::string rule = std::to_string(i);
+    guard.admits({.reason = Reason::denied_by_rule, .rule = rule}, {});
+  }
+  EXPECT_EQ(take_merged(guard).size(), 51U);
+}
+
 TEST(PrefersJson, FollowsTheRankingInAccept) {
   for (const auto* accept :
        {"application/json", "Application/JSON; charset=utf-8", "application/vnd.github+json",

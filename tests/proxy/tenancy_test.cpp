@@ -114,6 +114,21 @@ TEST_F(Sandboxes, APolicyFileGetsOnlyWhatItIsGranted) {
   }
 }
 
+TEST_F(Sandboxes, APolicyFileCannotTakeEveryonesMemory) {
+  const auto times = [](int count, const std::string& text) {
+    std::string all;
+    while (count-- > 0) all += text;
+    return all;
+  };
+  const std::string main = table("a", "'10.0.0.1'");
+  EXPECT_EQ(error_of(main, times(2000, "[[deny]]\nport = 1\n")), "");
+  for (const std::string& policy :
+       {times(2001, "[[deny]]\nport = 1\n"), times(101, "[[deny]]\npath_regex = '/a'\n"),
+        "[[allow]]\nhost = [" + times(5001, "'x.example',\n") + "]"}) {
+    EXPECT_THAT(error_of(main, policy), HasSubstr("may hold 2000 rules"));
+  }
+}
+
 TEST_F(Sandboxes, FlagsAndDigestsBelongToOneSandbox) {
   const std::string main = table("a", "'10.0.0.1'") + table("b", "'10.0.0.2'");
   const Configuration plain = load(main).value();
