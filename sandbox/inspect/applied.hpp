@@ -50,7 +50,14 @@ struct Allowance : Rule {
   Names addresses;
   std::optional<std::string> credential;
   std::string guest_credentials;
+  Names credential_headers;  // more places than the well-known ones for a guest's credential
+  Names credential_query;
   std::optional<std::string> rate;
+};
+
+struct CredentialHealth {
+  std::size_t valid_tokens = 0;           // for all sandboxes together
+  std::optional<std::string> last_error;  // if the last fetch failed
 };
 
 struct CredentialReach {
@@ -59,6 +66,8 @@ struct CredentialReach {
   std::string place;
   Names hosts;
   Names rules;  // those of this sandbox that attach it
+  bool per_sandbox = false;
+  std::optional<CredentialHealth> state;  // absent with nothing running
 };
 
 struct BudgetUse {

@@ -52,6 +52,8 @@ Allowance allowance_of(const AllowRule& enforced) {
   rule.addresses = texts_of(enforced.addresses, &IpRange::text);
   if (!enforced.credential.empty()) rule.credential = enforced.credential;
   rule.guest_credentials = guest_credentials_name(enforced.effective_guest_credentials());
+  rule.credential_headers = enforced.credential_headers;
+  rule.credential_query = enforced.credential_query;
   if (enforced.rate) rule.rate = enforced.rate->text();
   return rule;
 }
@@ -84,6 +86,7 @@ CredentialReach reach_of(const CredentialSettings& credential, const Policy& pol
   for (const AllowRule& rule : policy.allow_rules()) {
     if (rule.credential == credential.name) reach.rules.push_back(rule.name);
   }
+  reach.per_sandbox = credential.is_per_sandbox;
   return reach;
 }
 

@@ -184,12 +184,16 @@ std::vector<FirewallCheck> check_firewalls(const Statement& statement,
   return checks;
 }
 
-Process read_given(int pid, const tl::expected<void, std::string>& entered) {
+Process read_given(int pid, const Process& proxy, const tl::expected<void, std::string>& entered) {
   auto [process, network] = read_process("given", pid);
   if (!network) return process;
   auto ends = entered ? find_host_ends(network.get()) : tl::unexpected(entered.error());
   if (ends) process.host_ends = std::move(*ends);
   if (!ends) process.errors["host_ends"] = ends.error();
+  if (!entered || !process.taps) return process;
+  for (Tap& tap : *process.taps) {
+    if (tap.network_namespace == proxy.network_namespace) tap.bridge = find_bridge(tap.name);
+  }
   return process;
 }
 
@@ -215,7 +219,7 @@ Running observe(const Question& question, const Proxy& proxy) {
     has_read_given = question.pid == proxy.pid || question.pid == init || question.pid == command;
   }
   if (question.pid && !has_read_given) {
-    running.processes.push_back(read_given(*question.pid, entered));
+    running.processes.push_back(read_given(*question.pid, running.proxy, entered));
   }
   running.firewalls = check_firewalls(statement, entered);
   return running;

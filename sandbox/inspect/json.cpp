@@ -38,8 +38,9 @@ MEMBERS(Privileges, uids, gids, capabilities, no_new_privs, seccomp, seccomp_fil
 MEMBERS(Rule, name, summary, hosts, scheme, port, methods, paths, path_regex, query)
 MEMBERS(Allowance, name, summary, hosts, scheme, port, methods, paths, path_regex, query,
         encoded_slash, max_request_body, max_response_body, addresses, credential,
-        guest_credentials, rate)
-MEMBERS(CredentialReach, name, source, place, hosts, rules)
+        guest_credentials, credential_headers, credential_query, rate)
+MEMBERS(CredentialHealth, valid_tokens, last_error)
+MEMBERS(CredentialReach, name, source, place, hosts, rules, per_sandbox, state)
 MEMBERS(BudgetUse, limit, period_ms, text, used)
 MEMBERS(AuditVerdicts, verdict, time, gravest_verdict, gravest_time)
 MEMBERS(Identity, name, sources, token, interface)
@@ -57,8 +58,9 @@ MEMBERS(Statement, applied, provenance, started_with, firewalled, needs_restart,
         last_reload)
 MEMBERS(Route, destination, gateway, interface)
 MEMBERS(HostEnd, name, bridge)
-MEMBERS(Process, role, pid, name, privileges, network_namespace, interfaces, routes, own_taps,
-        host_ends, errors)
+MEMBERS(Tap, name, network_namespace, bridge)
+MEMBERS(Process, role, pid, name, privileges, network_namespace, interfaces, routes,
+        other_namespaces, idle_interfaces, taps, host_ends, errors)
 MEMBERS(FileCheck, file, policy, error, changed_sandboxes)
 MEMBERS(FirewallCheck, interface, differences, error, openings, warnings)
 MEMBERS(Running, control, proxy, proxy_started_with, own_namespace, run_namespace, processes, files,

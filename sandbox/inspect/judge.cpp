@@ -27,10 +27,20 @@ Names links_of(const Process& process) {
   Names links = *process.interfaces;
   std::erase_if(links, [&process](const std::string& name) {
     const bool is_unused = std::ranges::count(fallback_tunnels, name) != 0 &&
+                           std::ranges::count(process.idle_interfaces, name) != 0 &&
                            std::ranges::count(*process.routes, name, &Route::interface) == 0;
     return name == "lo" || is_unused;
   });
   return links;
+}
+
+// Those that it holds in another namespace than its own.
+std::vector<Tap> outer_taps(const Process& process) {
+  std::vector<Tap> taps = process.taps.value_or(std::vector<Tap>());
+  std::erase_if(taps, [&process](const Tap& tap) {
+    return tap.network_namespace == process.network_namespace;
+  });
+  return taps;
 }
 
 class Judge {
@@ -167,11 +177,27 @@ class Judge {
     const auto& its = process.network_namespace;
     if (!its || !process.interfaces || !process.routes) return;
     const std::string who = subject_of(process);
-    if (its == running.proxy.network_namespace || its == running.own_namespace) {
+    const auto is_hosts = [&running](std::uint64_t one) {
+      return one == running.proxy.network_namespace || one == running.own_namespace;
+    };
+    if (is_hosts(*its)) {
       return fail("host_network",
                   who + " is in the host's network namespace, so it needs no proxy");
     }
-    if (!applied_.confinement) return judge_links(process);
+    if (std::ranges::any_of(process.other_namespaces, is_hosts)) {
+      fail("host_network",
+           who + " has a thread in the host's network namespace, so it needs no proxy");
+    } else if (!process.other_namespaces.empty()) {
+      fail("network_namespace", who + " has threads in more than one network namespace");
+    }
+    if (process.role == "given" && !process.taps) {
+      return fail("unreadable",
+                  fmt::format("cannot tell which taps {} holds{}", who, cause(process, "taps")));
+    }
+    if (!applied_.confinement) return judge_links(process, running);
+    for (const Tap& tap : outer_taps(process)) {
+      fail("interfaces", fmt::format("{} holds {}, a tap outside the sandbox", who, tap.name));
+    }
     if (!running.run_namespace) {
       return fail("namespace_unreadable", "the proxy did not hand over the sandbox's namespace");
     }
@@ -190,16 +216,29 @@ class Judge {
       fail("routes", "the sandbox should have no route, and has " + listed(routes));
   }
 
-  // Each link must end at the interface that the firewall guards.
-  void judge_links(const Process& process) {
+  // Each link must end at the interface that the firewall guards. So must each tap that is held
+  // from outside; one that is held inside ends in the process itself.
+  void judge_links(const Process& process, const Running& running) {
     const std::string who = subject_of(process);
     Names links = links_of(process);
-    std::erase_if(links, [&process](const std::string& name) {
-      return std::ranges::count(process.own_taps, name) != 0;
-    });
-    if (links.empty()) return;
+    for (const Tap& tap : process.taps.value_or(std::vector<Tap>())) {
+      if (tap.network_namespace == process.network_namespace) std::erase(links, tap.name);
+    }
     const auto guarded =
         applied_.sandboxes.size() == 1 ? applied_.sandboxes[0].interface : std::optional<std::string>();
+    for (const Tap& tap : outer_taps(process)) {
+      if (!guarded) {
+        links.push_back(tap.name);
+      } else if (tap.network_namespace != running.proxy.network_namespace) {
+        fail("interfaces", fmt::format("{} holds {} of a namespace that is not the proxy's, where "
+                                       "no firewall was checked",
+                                       who, tap.name));
+      } else if (tap.name != guarded && tap.bridge != guarded) {
+        fail("interfaces", fmt::format("{} holds {}, which the firewall on {} does not guard", who,
+                                       tap.name, *guarded));
+      }
+    }
+    if (links.empty()) return;
     if (!guarded && links.size() == 1) {
       return add(Level::warn, "link_not_checked",
                  fmt::format("{} has {}, and its sandbox names no `interface`, so no firewall was "
@@ -310,6 +349,16 @@ class Judge {
          [](const Allowance& rule) { return rule.guest_credentials == "pass"; });
     note(Level::info, "own_addresses", "addresses other than public ones may be reached by",
          [](const Allowance& rule) { return !rule.addresses.empty(); });
+    for (const CredentialReach& credential : sandbox.credentials) {
+      // Its state is one for all the sandboxes that have it.
+      if (!credential.state || !credential.state->last_error ||
+          !failing_credentials_.insert(credential.name).second) {
+        continue;
+      }
+      add(Level::warn, "credential_failing",
+          fmt::format("the last fetch of {} failed: {}", credential.name,
+                      *credential.state->last_error));
+    }
     if (sandbox.audit && sandbox.audit->gravest_verdict != "pass") {
       add(Level::warn, "audit",
           fmt::format("an audit inside reported `{}` at {}", sandbox.audit->gravest_verdict,
@@ -320,6 +369,7 @@ class Judge {
 
   const Applied& applied_;
   bool has_judged_run_network_ = false;
+  std::set<std::string> failing_credentials_;
   std::vector<Finding> findings_;
 };
 

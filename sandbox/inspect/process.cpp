@@ -11,6 +11,8 @@
 #include <limits>
 
 #include "proxy/io/notice.hpp"
+#include "sandbox/inspect/host_ends.hpp"
+#include "sandbox/inspect/taps.hpp"
 #include "sandbox/run/host_files.hpp"
 #include "wire/ascii.hpp"
 #include "wire/ip.hpp"
@@ -114,16 +116,21 @@ std::optional<Privileges> most_of_any_thread(const Path& folder) {
   return most;
 }
 
-// One that cannot be read is not excused.
-Names taps_held(const Path& folder) {
-  std::set<std::string> taps;
+// A thread can enter another namespace alone, and then opens sockets there for all of them.
+void read_threads_namespaces(const Path& folder, Process& process) {
   std::error_code error;
-  for (const Path& descriptor : entries_of(folder / "fd", error)) {
-    if (!read_symlink(descriptor, error).native().ends_with("/dev/net/tun")) continue;
-    const std::string about = read_text(folder / "fdinfo" / descriptor.filename()).value_or("");
-    for (const std::string_view name : field(about, "iff")) taps.emplace(name);
+  for (const Path& thread : entries_of(folder / "task", error)) {
+    struct stat status{};
+    if (stat((thread / "ns/net").c_str(), &status) == 0) {
+      if (status.st_ino != process.network_namespace)
+        process.other_namespaces.insert(status.st_ino);
+    } else if (const int cause = errno; cause != ENOENT && access(thread.c_str(), F_OK) == 0) {
+      error.assign(cause, std::generic_category());
+    }
   }
-  return {taps.begin(), taps.end()};
+  if (!error) return;
+  process.network_namespace.reset();
+  process.errors["network_namespace"] = "of a thread: " + error.message();
 }
 
 void read_network(const Path& folder, Process& process) {
@@ -219,12 +226,20 @@ OpenProcess read_process(std::string role, int pid, int handed) {
   if (process.name.ends_with('\n')) process.name.pop_back();
   process.privileges = most_of_any_thread(folder);
   int link = openat(held.get(), "ns/net", O_RDONLY | O_CLOEXEC);
+  const bool is_in_sight = link >= 0;
   if (link < 0 && errno == EACCES && handed >= 0) link = fcntl(handed, F_DUPFD_CLOEXEC, 0);
   if (link < 0) process.errors["network_namespace"] = error_text(errno);
   opened.network_namespace = FileDescriptor(link);
   process.network_namespace = namespace_number(link);
+  if (is_in_sight) read_threads_namespaces(folder, process);
   read_network(folder, process);
-  if (process.role == "given") process.own_taps = taps_held(folder);
+  if (process.role != "proxy" && process.interfaces != Names{"lo"}) {
+    process.idle_interfaces = find_idle_interfaces(link);
+  }
+  if (process.role != "given") return opened;
+  auto taps = find_taps(folder, pid);
+  if (taps) process.taps = std::move(*taps);
+  if (!taps) process.errors["taps"] = taps.error();
   return opened;
 }
 

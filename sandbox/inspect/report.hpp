@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -24,6 +25,15 @@ struct HostEnd {
   std::optional<std::string> bridge;
 };
 
+// One that a process holds open, as a VMM does.
+struct Tap {
+  std::string name;
+  std::uint64_t network_namespace = 0;
+  std::optional<std::string> bridge;  // known only in the proxy's namespace
+
+  bool operator==(const Tap&) const = default;
+};
+
 struct Process {
   std::string role;  // "proxy", "init", "command", or "given" for --pid
   int pid = 0;
@@ -32,7 +42,9 @@ struct Process {
   std::optional<std::uint64_t> network_namespace;
   std::optional<Names> interfaces;
   std::optional<std::vector<Route>> routes;
-  Names own_taps;  // which it holds open, as a VMM does
+  std::set<std::uint64_t> other_namespaces;  // of its threads
+  Names idle_interfaces;                 // seen to be down, and to have no end in another namespace
+  std::optional<std::vector<Tap>> taps;  // read only for --pid
   std::optional<std::vector<HostEnd>> host_ends;
   std::map<std::string, std::string> errors;  // why a member is absent, by its name
 };

@@ -67,6 +67,11 @@ AppliedSandbox with_usage(Server& server, const Sandbox& sandbox, const Configur
   if (sandbox.budget.bytes_out) applied.budgets["bytes_out"].used = usage.bytes_out;
   if (sandbox.budget.requests) applied.budgets["requests"].used = usage.requests;
   if (sandbox.budget.connections) applied.budgets["connections"].used = applied.connections;
+  for (CredentialReach& credential : applied.credentials) {
+    const CredentialState state = sandbox.broker->state_of(credential.name);
+    credential.state = CredentialHealth{state.valid_tokens};
+    if (!state.last_error.empty()) credential.state->last_error = state.last_error;
+  }
   if (const auto reports = sandbox.account->audit_ledger().reports()) {
     const auto name = [](const VerdictReport& report) {
       return std::string(reported_verdict_names.at(static_cast<std::size_t>(report.verdict)));

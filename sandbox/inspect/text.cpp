@@ -79,7 +79,22 @@ std::string allowance_text(const Allowance& rule) {
   if (rule.rate) text += "; rate " + *rule.rate;
   if (!rule.addresses.empty()) text += "; at " + listed(rule.addresses, rule.addresses.size());
   if (rule.credential) text += "; credential " + *rule.credential;
+  const auto add_places = [&text](const char* kind, const Names& names) {
+    if (!names.empty())
+      text += fmt::format("; credential {} {}", kind, listed(names, names.size()));
+  };
+  add_places("headers", rule.credential_headers);
+  add_places("query keys", rule.credential_query);
   return text;
+}
+
+std::string credential_text(const CredentialReach& one) {
+  std::string text = fmt::format("{}: from {}{}, as {}, only to {}; rules: {}", one.name,
+                                 one.source, one.per_sandbox ? " for each sandbox" : "", one.place,
+                                 listed(one.hosts, one.hosts.size()), listed(one.rules));
+  if (!one.state) return text;
+  text += "; " + counted(one.state->valid_tokens, "valid token");
+  return one.state->last_error ? text + "; the last fetch failed" : text;
 }
 
 std::string identity_text(const Identity& identity) {
@@ -100,10 +115,7 @@ void add_sandbox(Page& page, const AppliedSandbox& sandbox, const Applied& appli
   for (const Rule& rule : sandbox.deny) lines.push_back(rule.name + ": " + rule.summary);
   page.rows("deny", lines);
   lines.clear();
-  for (const CredentialReach& one : sandbox.credentials) {
-    lines.push_back(fmt::format("{}: from {}, as {}, only to {}; rules: {}", one.name, one.source,
-                                one.place, listed(one.hosts, one.hosts.size()), listed(one.rules)));
-  }
+  for (const CredentialReach& one : sandbox.credentials) lines.push_back(credential_text(one));
   page.rows("credentials", lines.empty() ? Names{"none"} : lines);
   lines.clear();
   for (const auto& [name, budget] : sandbox.budgets) {

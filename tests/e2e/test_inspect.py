@@ -4,19 +4,21 @@ import json
 import os
 import re
 import secrets
+import stat
 import subprocess
 from pathlib import Path
 
 import pytest
 
 from harness import addresses
-from harness.gateway import GATEWAY, GUEST, PROXY_PORT, Gateway
+from harness.gateway import GATEWAY, GUEST, PROXY_PORT, Gateway, address_commands
 from harness.inspector import CAP_NET_RAW, assert_as_in_proc, egressd, inspect, stand_in
 from harness.launcher import USERS, require_user
 from harness.network import Host
 from harness.processes import descendants, read_line
 from harness.programs import require_program
 from harness.proxy import Proxy
+from harness.waiting import eventually
 
 SECRET, TOKEN = "dummy-secret-7c1f09aa52e3", "dummy-token-40b1d6e8c97f2a35"
 CONTROL = {"control": "control.sock"}
@@ -39,6 +41,7 @@ FLAWS = {
     "host_network": {"network": None},
 }
 as_user = pytest.mark.parametrize("launcher", ["user"], indirect=True)
+needs_tun = pytest.mark.skipif(not os.access("/dev/net/tun", os.W_OK), reason="no /dev/net/tun")
 
 
 def ids(report, level):
@@ -122,6 +125,23 @@ def test_an_extra_interface_or_route_in_a_run(launcher):
     report = run.inspect()
     assert report["failures"] == {"routes"}
     assert "192.0.2.0/24 on lo" in report["text"]
+
+
+def tunnel_name():
+    """That of one of the kernel's own tunnels, whose module is not loaded."""
+    for name in ("tunl0", "erspan0", "ip6_vti0", "ip_vti0"):
+        if f"{name}:" not in Path("/proc/self/net/dev").read_text():
+            return name
+    pytest.skip("the kernel has taken every tunnel's name")
+
+
+def test_a_link_with_a_tunnels_name_is_excused_only_while_down(launcher):
+    run, name = Run(launcher), tunnel_name()
+    run.ip("link", "add", name, "type", "bridge")
+    run.ip("link", "set", name, "addrgenmode", "none")
+    assert run.inspect()["failures"] == set()
+    run.ip("link", "set", name, "up")
+    assert run.inspect()["failures"] == {"interfaces"}
 
 
 def test_a_run_whose_policy_was_edited_and_never_reloads(launcher):
@@ -254,12 +274,71 @@ def test_a_container_on_a_link_that_is_not_the_sandboxs(site):
         assert site.inspect("--pid", pid)["failures"] == {"interfaces"}
 
 
+@needs_tun
 def test_a_tap_counts_unless_the_process_holds_it(site):
-    if not os.access("/dev/net/tun", os.W_OK):
-        pytest.skip("there is no /dev/net/tun")
     with stand_in(site.guest.path, tap="tap0") as machine:
         assert site.inspect("--pid", machine)["failures"] == set()
         assert site.inspect("--pid", site.pid)["failures"] == {"interfaces"}
+
+
+@needs_tun
+@pytest.mark.parametrize("site", ["br0"], indirect=True)
+def test_a_tap_held_from_outside_must_be_guarded(site):
+    with stand_in(Host(f"bare{site.pid}").path, outer_tap=(site.machine.path, "tap9")) as machine:
+        report = site.inspect("--pid", machine)
+        assert report["failures"] == {"interfaces"} and "holds tap9" in report["text"]
+        site.machine.ip("link set tap9 master br0")
+        site.output(str(site.binary), "firewall", "-c", site.proxy.config, "--apply")
+        assert site.inspect("--pid", machine)["failures"] == set()
+
+
+@needs_tun
+def test_a_held_tap_is_known_by_its_namespace_and_not_its_name(site):
+    bare = Host(f"bare{site.pid}")
+    with stand_in(bare.path, outer_tap=(site.beyond.path, "port0")) as machine:
+        assert site.inspect("--pid", machine)["failures"] == {"interfaces"}
+    with stand_in(bare.path, tap="tap9", outer_tap=(site.machine.path, "tap9")) as machine:
+        assert site.inspect("--pid", machine)["failures"] == {"interfaces"}
+    site.machine.ip("link delete port0")
+    with stand_in(bare.path, outer_tap=(site.machine.path, "port0")) as machine:
+        site.machine.ip(*address_commands("port0", GATEWAY))
+        site.output(str(site.binary), "firewall", "-c", site.proxy.config, "--apply")
+        assert site.inspect("--pid", machine)["failures"] == set()
+
+
+@needs_tun
+def test_a_tap_that_only_a_thread_holds(site):
+    alone = f"libc.unshare(0x400); enter('{site.machine.path}'); hold_tap('tap9')"
+    with stand_in(site.guest.path, thread=f"{alone}; enter('{site.guest.path}')") as machine:
+        assert site.inspect("--pid", machine)["failures"] == {"unreadable"}
+
+
+def test_a_held_macvtap_is_no_match(site, tmp_path):
+    try:
+        site.machine.ip("link add link uplink name side0 type macvtap")
+    except subprocess.CalledProcessError:
+        pytest.skip("the kernel has no macvtap")
+    look = "mount -t sysfs sysfs /sys && cat /sys/class/macvtap/*/dev"
+    number = site.output("unshare", "--mount", "sh", "-c", look)
+    os.mknod(tmp_path / "node", stat.S_IFCHR | 0o600, os.makedev(*map(int, number.split(":"))))
+    with stand_in(site.guest.path, file=str(tmp_path / "node")) as machine:
+        report = site.inspect("--pid", machine)
+    assert report["failures"] == {"unreadable"} and "macvtap" in report["text"]
+
+
+def test_every_threads_namespace_counts(site):
+    for host, failures in (
+        (site.guest, set()),
+        (site.machine, {"host_network"}),
+        (site.neighbour, {"network_namespace"}),
+    ):
+        with stand_in(site.guest.path, thread=f"enter('{host.path}')") as pid:
+            assert site.inspect("--pid", pid)["failures"] == failures
+
+
+def test_a_link_out_is_not_excused_by_a_tunnels_name(site):
+    site.machine.ip(f"link add side0 type veth peer name {tunnel_name()} netns {site.guest.path}")
+    assert site.inspect("--pid", site.pid)["failures"] == {"interfaces"}
 
 
 def test_a_container_with_no_network_matches(site):
@@ -361,6 +440,44 @@ def test_usage_reach_and_audit_but_no_secret(start_proxy, binary):
     assert "files_touched" in ids(inspect(binary, "-c", proxy.config), "warn")
 
 
+def test_a_credentials_state_and_a_failing_source(start_proxy, binary):
+    policy = f"""
+        [[allow]]
+        host = "api.example.com"
+        credential = "api"
+        credential_headers = ["x-session"]
+        credential_query = ["sid"]
+        [credential.api]
+        hosts = ["api.example.com"]
+        from.exec = ["sh", "-c", "echo {SECRET}; test -e works"]
+        per_sandbox = true
+    """
+    proxy = start_proxy(policy, listen=CONTROL)
+
+    def look():
+        report = inspect(binary, "-c", proxy.config)
+        assert report["verdict"] == "match" and SECRET not in str(report)
+        (sandbox,) = report["applied"]["sandboxes"]
+        return report, sandbox["allow"][0], sandbox["credentials"][0]
+
+    report, rule, credential = look()
+    assert credential["per_sandbox"]
+    assert credential["state"] == dict(valid_tokens=0, last_error=None)
+    assert (rule["credential_headers"], rule["credential_query"]) == (["x-session"], ["sid"])
+    assert all(word in report["text"] for word in ("x-session", "sid", "for each sandbox"))
+
+    assert proxy.tunnel("api.example.com").get("/").status != 200
+    report, _, credential = look()
+    assert "status 1" in credential["state"]["last_error"]
+    assert ids(report, "warn") == {"credential_failing"}
+
+    proxy.write("works", "")
+    eventually(lambda: proxy.tunnel("api.example.com").get("/").status == 200, "a token", 0.1)
+    report, _, credential = look()
+    assert credential["state"] == dict(valid_tokens=1, last_error=None)
+    assert ids(report, "warn") == set()
+
+
 def test_with_nothing_running(binary, tmp_path):
     config = tmp_path / "egressd.toml"
     listen = '[listen]\nproxy = "0.0.0.0:3128"\ncontrol = "none.sock"\n'
@@ -368,6 +485,7 @@ def test_with_nothing_running(binary, tmp_path):
     config.write_text(f'version = 1\nuse = ["pypi"]\n{UPLOAD}{wild}{CREDENTIAL}{listen}')
     report = inspect(binary, "-c", config)
     assert (report["verdict"], report["running"]) == ("not_checked", None)
+    assert report["applied"]["sandboxes"][0]["credentials"][0]["state"] is None
     assert "pypi.org" in report["text"] and "nothing was checked live" in report["text"]
     assert ids(report, "warn") == {
         "not_checked_live", "open_proxy", "takes_bodies", "wildcard_host",

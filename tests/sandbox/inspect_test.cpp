@@ -25,7 +25,9 @@ struct Scene {
   explicit Scene(bool is_run) {
     const Privileges hardened = parse_privileges(status).value();
     const auto process = [&hardened](const char* role, std::uint64_t network) {
-      return Process{role, 9, "name", hardened, network, Names{"lo"}, std::vector<Route>()};
+      Process made{role, 9, "name", hardened, network, Names{"lo"}, std::vector<Route>()};
+      made.taps.emplace();
+      return made;
     };
     running = {.proxy = process("proxy", 1),
                .proxy_started_with = hardened,
@@ -79,7 +81,13 @@ TEST(Inspect, EachDifferenceAndEachGapFailsAlone) {
          {"seccomp", [](Scene& s) { s.has().seccomp = 0; }},
          {"host_network", [](Scene& s) { s.guest().network_namespace = 1; }},
          {"host_network", [](Scene& s) { s.guest().network_namespace = 2; }},
+         {"host_network", [](Scene& s) { s.guest().other_namespaces = {1}; }},
+         {"network_namespace", [](Scene& s) { s.guest().other_namespaces = {4}; }},
          {"interfaces", [](Scene& s) { s.guest().interfaces->emplace_back("eth1"); }},
+         {"interfaces", [](Scene& s) { s.guest().interfaces->emplace_back("tunl0"); }},
+         {"interfaces", [](Scene& s) { s.guest().taps->push_back({"tap9", 1}); }},
+         {"interfaces", [](Scene& s) { s.guest().taps->push_back({"port0", 4}); }},
+         {"unreadable", [](Scene& s) { s.guest().taps.reset(); }},
          {"namespace_unreadable", [](Scene& s) { s.guest().network_namespace.reset(); }},
          {"namespace_unreadable", [](Scene& s) { s.running.proxy.network_namespace.reset(); }},
          {"namespace_unreadable", [](Scene& s) { s.running.own_namespace.reset(); }},
@@ -115,12 +123,23 @@ TEST(Inspect, AContainersLinksMustEndAtItsFirewall) {
   EXPECT_THAT(unguarded.ids(Finding::Level::warn), ElementsAre("link_not_checked"));
 }
 
-TEST(Inspect, TheKernelsOwnTunnelsCountOnlyWithARoute) {
+TEST(Inspect, TheKernelsOwnTunnelsAreExcusedWhileDownAndWithoutARoute) {
   Scene scene(false);
   scene.guest().interfaces->emplace_back("tunl0");
+  scene.guest().idle_interfaces = {"tunl0"};
   EXPECT_THAT(scene.ids(), IsEmpty());
   scene.guest().routes->push_back({"0.0.0.0/0", {}, "tunl0"});
   EXPECT_THAT(scene.ids(), ElementsAre("interfaces"));
+}
+
+TEST(Inspect, WithNoInterfaceATapHeldFromOutsideIsALink) {
+  Scene scene(false);
+  scene.applied.sandboxes[0].interface.reset();
+  scene.guest().taps->push_back({"tap9", 1});
+  EXPECT_THAT(scene.ids(), ElementsAre("interfaces"));
+  scene.guest().interfaces = Names{"lo"};
+  EXPECT_THAT(scene.ids(), IsEmpty());
+  EXPECT_THAT(scene.ids(Finding::Level::warn), ElementsAre("link_not_checked"));
 }
 
 TEST(Inspect, AStatusThatLacksAFieldIsUnreadable) {

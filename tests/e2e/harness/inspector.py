@@ -20,31 +20,59 @@ CAP_NET_RAW = 13
 
 # Started as root, it confines itself as its argument says, and waits for stdin to end.
 STAND_IN = """
-import ctypes, fcntl, json, os, struct, sys
+import ctypes, fcntl, json, os, struct, sys, threading
 wanted = json.loads(sys.argv[1])
 libc = ctypes.CDLL(None, use_errno=True)
 def prctl(*values):
     return libc.prctl(*map(ctypes.c_ulong, (*values, 0, 0, 0, 0)[:5]))
-if wanted["network"]:
-    assert libc.setns(os.open(wanted["network"], os.O_RDONLY), 0) == 0
-if wanted["tap"]:
-    request = struct.pack("16sH22x", wanted["tap"].encode(), 2)
+def enter(network):
+    assert libc.setns(os.open(network, os.O_RDONLY), 0) == 0
+def hold_tap(name):
+    request = struct.pack("16sH22x", name.encode(), 2)
     fcntl.ioctl(os.open("/dev/net/tun", os.O_RDWR), 0x400454CA, request)
-if wanted["seccomp"]:
-    allow = ctypes.create_string_buffer(struct.pack("HBBI", 6, 0, 0, 0x7FFF0000))
-    program = ctypes.create_string_buffer(struct.pack("HP", 1, ctypes.addressof(allow)))
-    assert prctl(22, 2, ctypes.addressof(program)) == 0
-for number in range(64):
-    prctl(24, number)
-assert prctl(8, 1) == 0
+if wanted["outer_tap"]:
+    enter(wanted["outer_tap"][0])
+    hold_tap(wanted["outer_tap"][1])
+if wanted["network"]:
+    enter(wanted["network"])
+if wanted["tap"]:
+    hold_tap(wanted["tap"])
+if wanted["file"]:
+    os.open(wanted["file"], os.O_RDWR)
+def be_thread(action):
+    exec(action)
+    confine()
+    in_step.wait()
+    in_step.wait()
+    drop_capabilities()
+    in_step.wait()
+    threading.Event().wait()
+# Each of these calls changes only its own thread.
+def confine():
+    if wanted["seccomp"]:
+        allow = ctypes.create_string_buffer(struct.pack("HBBI", 6, 0, 0, 0x7FFF0000))
+        program = ctypes.create_string_buffer(struct.pack("HP", 1, ctypes.addressof(allow)))
+        assert prctl(22, 2, ctypes.addressof(program)) == 0
+    for number in range(64):
+        prctl(24, number)
+    assert prctl(8, 1) == 0
+    if wanted["no_new_privs"]:
+        assert prctl(38, 1) == 0
+def drop_capabilities():
+    header = ctypes.create_string_buffer(struct.pack("Ii", 0x20080522, 0))
+    mask = wanted["capabilities"]
+    assert libc.capset(header, struct.pack("6I", mask, mask, 0, 0, 0, 0)) == 0
+in_step = threading.Barrier(2 if wanted["thread"] else 1)
+if wanted["thread"]:
+    threading.Thread(target=be_thread, args=[wanted["thread"]], daemon=True).start()
+confine()
+in_step.wait()
 os.setgroups([])
 os.setgid(wanted["gid"])
 os.setuid(wanted["uid"])
-header = ctypes.create_string_buffer(struct.pack("Ii", 0x20080522, 0))
-mask = wanted["capabilities"]
-assert libc.capset(header, struct.pack("6I", mask, mask, 0, 0, 0, 0)) == 0
-if wanted["no_new_privs"]:
-    assert prctl(38, 1) == 0
+in_step.wait()
+drop_capabilities()
+in_step.wait()
 assert prctl(4, wanted["dumpable"]) == 0
 name = ctypes.create_string_buffer(b"\\x1b[2J\\xff\\nUid:")
 assert prctl(15, ctypes.addressof(name)) == 0
@@ -52,13 +80,18 @@ print("ready", flush=True)
 sys.stdin.read()
 """
 SOUND = dict(
-    uid=4242, gid=4242, capabilities=0, no_new_privs=True, seccomp=True, dumpable=True, tap=None
+    uid=4242, gid=4242, capabilities=0, no_new_privs=True, seccomp=True, dumpable=True, tap=None,
+    outer_tap=None, file=None, thread=None,
 )
 
 
 @contextlib.contextmanager
 def stand_in(network, **flaws):
-    """Yields the ID of a process in that namespace, hardened in every way but for `flaws`."""
+    """Yields the ID of a process in that namespace, hardened in every way but for `flaws`.
+
+    `outer_tap` is a namespace and the name of a tap there, `file` is held open, and `thread` is
+    code that a second thread runs first.
+    """
     wanted = json.dumps(SOUND | {"network": network} | flaws)
     pipes = dict(stdin=subprocess.PIPE, stdout=subprocess.PIPE)
     with subprocess.Popen([sys.executable, "-c", STAND_IN, wanted], **pipes) as process:
