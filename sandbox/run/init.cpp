@@ -145,7 +145,9 @@ class Init {
     throw std::runtime_error(
         printable(lost->native(), PATH_MAX) +
         " was replaced or removed outside the sandbox, which left it open to the command for a "
-        "moment. The command was killed. To avoid this, --hide the file's folder");
+        "moment. The command was killed. Keep a file that rotates in a folder of its own, and hide "
+        "that: --hide " +
+        printable(lost->parent_path().native(), PATH_MAX));
   }
 
   // A signal to the process group, as from the terminal, reaches the command directly and egressd

@@ -48,18 +48,6 @@ void create_log(const Path& path) {
   if (!file) throw_errno("cannot open the log " + printable(path.native(), PATH_MAX));
 }
 
-// A descriptor leads to its file by the host's mounts, where /proc/self/fd can open it again.
-void require_not_on_stdin(const std::vector<Path>& files) {
-  std::error_code unreadable;
-  for (const Path& file : files) {
-    if (!is_regular_file(file, unreadable) || !equivalent(file, "/proc/self/fd/0", unreadable))
-      continue;
-    throw std::runtime_error(fmt::format(
-        "standard input is {}, which the command could then read and change; use a pipe instead",
-        printable(file.native(), PATH_MAX)));
-  }
-}
-
 void add_ca_folders(const CaSettings& ca, MountWishes& wishes) {
   for (const CaSettings& settings : {ca, CaSettings()}) {
     try {
@@ -124,6 +112,15 @@ MountWishes mount_wishes(const Configuration& configuration, const LaunchOptions
   for (const LocalSource& source : secret_sources(configuration)) {
     if (const auto* file = std::get_if<FileSource>(&source)) wishes.secrets.push_back(file->path);
   }
+  for (const CredentialSettings& credential : configuration.credentials) {
+    if (const auto* exec = std::get_if<ExecSource>(&credential.source)) {
+      wishes.programs.push_back({exec->arguments, exec->folder});
+    }
+    const auto* oauth2 = std::get_if<OAuth2Source>(&credential.source);
+    if (oauth2 != nullptr && oauth2->refresh_token) {
+      wishes.rewritten.push_back(oauth2->refresh_token->path);
+    }
+  }
   for (const SandboxSettings& sandbox : configuration.sandboxes) {
     if (sandbox.policy_file) wishes.trusted.push_back(*sandbox.policy_file);
   }
@@ -141,8 +138,6 @@ MountWishes mount_wishes(const Configuration& configuration, const LaunchOptions
       throw_errno("cannot read SSL_CERT_FILE; correct or unset it");
     wishes.installed.emplace_back(roots);
   }
-  require_not_on_stdin(wishes.secrets);
-  require_not_on_stdin(wishes.trusted);
   return wishes;
 }
 
@@ -292,6 +287,10 @@ int launch(Configuration configuration, const LaunchOptions& options) {
                           .mounts = plan_mounts(wishes, inherited),
                           .ports = configuration.sandboxes.front().policy->ports(),
                           .allows_namespaces = options.allows_namespaces};
+  if (const auto& path = prepared.confinement.mounts.programs_path) {
+    // NOLINTNEXTLINE(concurrency-mt-unsafe): there is no other thread yet
+    if (setenv("PATH", path->c_str(), 1) != 0) throw_errno("cannot set PATH");
+  }
 
   configuration.log.file = log;
   configuration.log.is_off = !log;

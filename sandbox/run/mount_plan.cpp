@@ -36,6 +36,18 @@ bool is_within_any(const Path& path, const Folders& folders) {
 
 std::string shown(const Path& path) { return printable(path.native(), PATH_MAX); }
 
+// A descriptor leads to its file by the host's mounts, where /proc/self/fd can open it again.
+void require_not_on_stdin(const std::vector<Path>& files) {
+  std::error_code unreadable;
+  for (const Path& file : files) {
+    if (!is_regular_file(file, unreadable) || !equivalent(file, "/proc/self/fd/0", unreadable))
+      continue;
+    throw std::runtime_error(fmt::format(
+        "standard input is {}, which the command could then read and change; use a pipe instead",
+        shown(file)));
+  }
+}
+
 class Planner {
  public:
   Planner(const MountWishes& wishes, const Environment& environment)
@@ -48,13 +60,17 @@ class Planner {
   }
 
   MountPlan make() && {
+    require_not_on_stdin(wishes_.secrets);
+    require_not_on_stdin(wishes_.trusted);
     add_exposed();
     if (plan_.is_for_root) add_writable();
     keep_what_is_in_use();
     add_replacements();
+    if (!wishes_.programs.empty()) protect_programs();
     for (const Path& path : wishes_.trusted) protect(path, true);
     for (const Path& path : wishes_.installed) protect(path, false);
     for (const Path& folder : wishes_.secret_folders) cover_secret_folder(folder);
+    for (const Path& path : wishes_.rewritten) cover_folder_of(path);
     for (const Path& path : wishes_.secrets) cover_secret(path);
     for (const Path& path : wishes_.hidden) {
       existing("--hide", path);
@@ -200,6 +216,69 @@ class Planner {
       require_one_name(*trail.end, "change");
     }
     add_everywhere(trail, Kind::read_only);
+  }
+
+  // Whether the command could write that file or folder, under any of its names.
+  bool is_open(const Path& path) const {
+    struct stat status{};
+    if (stat(path.c_str(), &status) != 0) return true;
+    if (status.st_uid != geteuid() && access(path.c_str(), W_OK) != 0) return false;
+    const auto may_write = [this](const Path& name) { return is_writable(plan_, name); };
+    return may_write(path) || std::ranges::any_of(aliases_of(path, mounts_), may_write);
+  }
+
+  // What is out of reach anyway gets no mount, so that upgrading it does not end the run.
+  bool is_in_reach(const Path& path) const {
+    const Trail trail = follow(path);
+    if (!trail.end || is_within(*trail.end, "/proc") || is_within(*trail.end, "/sys")) return false;
+    return is_open(*trail.end) || std::ranges::any_of(trail.steps, [this](const Path& step) {
+             return is_open(step.parent_path());
+           });
+  }
+
+  void protect_programs() {
+    const std::vector<Path> path = environment_.contains("PATH")
+                                       ? paths_in(environment_, "PATH")
+                                       : std::vector<Path>{"/usr/bin", "/bin"};
+    const ProgramFiles found = find_program_files(wishes_.programs, path, [this](const Path& one) {
+      const std::optional<Path> end = follow(one).end;
+      return !end || is_open(*end) || is_within(*end, "/proc");
+    });
+    // All are judged first: protecting one changes what is open.
+    std::vector<Path> in_reach;
+    for (const std::vector<Path>* group : {&found.files, &found.folders}) {
+      std::ranges::copy_if(*group, std::back_inserter(in_reach),
+                           [this](const Path& one) { return is_in_reach(one); });
+    }
+    require_not_on_stdin(in_reach);
+    for (const Path& one : in_reach) protect(one, true);
+    std::string text;
+    for (const Path& folder : found.folders) text += (text.empty() ? "" : ":") + folder.native();
+    // An empty PATH would mean the working folder.
+    plan_.programs_path = text.empty() ? "/dev/null" : text;
+  }
+
+  // The new secret is written beside the old one, and the rename would drop a cover on the file.
+  void cover_folder_of(const Path& file) {
+    const Path named = follow(file).end.value_or(absolute(file)).parent_path();
+    const Path folder = follow(named).end.value_or(named);
+    std::vector<Path> needed{plan_.working_folder,
+                             value_of(environment_, "HOME"),
+                             value_of(environment_, "TMPDIR"),
+                             "/tmp",
+                             "/var/tmp",
+                             "/dev/shm"};
+    needed.insert(needed.end(), private_folders.begin(), private_folders.end());
+    needed.insert(needed.end(), system_folders.begin(), system_folders.end());
+    for (const Path& one : needed) {
+      const std::optional<Path> end = one.is_absolute() ? follow(one).end : std::nullopt;
+      if (!end || !is_within(*end, folder)) continue;
+      throw std::runtime_error(fmt::format(
+          "egressd replaces the refresh token {}, so its whole folder must be hidden, but the "
+          "command needs {}{}; move the token to a folder of its own",
+          shown(file), one == plan_.working_folder ? "the working folder, " : "", shown(one)));
+    }
+    cover_secret_folder(folder);
   }
 
   void cover(const Path& path) { add_everywhere(follow(path), Kind::cover); }

@@ -10,6 +10,7 @@
 
 #include "sandbox/environment.hpp"
 #include "sandbox/run/host_files.hpp"
+#include "sandbox/run/host_programs.hpp"
 
 namespace egressd {
 
@@ -41,16 +42,19 @@ struct MountPlan {
   std::set<Path> guarded;  // the command must not go on if it loses its step on one of these
   InsideFiles files;       // copies of settings files, without their credentials
   bool replaces_truststore = false;
+  std::optional<std::string> programs_path;  // the only PATH that is safe for the wishes' programs
 };
 
 struct MountWishes {
   std::vector<Path> secrets;         // always covered
   std::vector<Path> secret_folders;  // likewise, and made first so that nobody else can make them
+  std::vector<Path> rewritten;       // secrets that egressd replaces, so their folders are covered
   std::vector<Path> trusted;         // never writable
   std::vector<Path> installed;  // likewise, but a package manager may have given them hard links
   std::vector<Path> hidden;     // --hide
   std::vector<Path> exposed;    // --expose
   std::vector<Path> writable;   // --write
+  std::vector<HostProgram> programs;  // which egressd runs outside
 };
 
 // Whether the command can write there, as far as the mounts go.
