@@ -14,6 +14,28 @@ constexpr std::chrono::seconds usual_file_ttl{2};
 
 double luck() { return static_cast<double>(std::random_device()()) / std::random_device::max(); }
 
+// Each sandbox's token has its own pauses, but one that the service asks for holds for them all.
+class SharedPause final : public Source {
+ public:
+  explicit SharedPause(std::unique_ptr<Source> source) : source_(std::move(source)) {}
+
+  FetchResult fetch(const FetchRequest& request) override {
+    if (const Uptime now = uptime(); now < until_)
+      return fetch_error(cause_, ceil<std::chrono::seconds>(until_ - now));
+    FetchResult fetched = source_->fetch(request);
+    if (!fetched && fetched.error().retry_after) {
+      until_ = uptime() + std::min<Uptime>(*fetched.error().retry_after, std::chrono::hours(1));
+      cause_ = fetched.error().message;
+    }
+    return fetched;
+  }
+
+ private:
+  std::unique_ptr<Source> source_;
+  Uptime until_{};
+  std::string cause_;
+};
+
 }  // namespace
 
 class Supply::Place final : public Waiting {
@@ -38,6 +60,7 @@ Supply::Supply(CredentialSettings settings, BrokerServices services)
     : settings_(std::move(settings)),
       services_(std::move(services)),
       source_(make_source(settings_.source)) {
+  if (settings_.is_per_sandbox) source_ = std::make_unique<SharedPause>(std::move(source_));
   if (!as_local(settings_.source)) return;
   const Uptime start = uptime();
   const auto stock = fetch({});

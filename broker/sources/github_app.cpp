@@ -19,6 +19,7 @@ using Seconds = std::chrono::seconds;
 using Answer = tl::expected<HttpReply, FetchError>;
 
 constexpr std::size_t max_repositories = 500;
+constexpr Seconds token_life = std::chrono::hours(1);
 
 // RFC 7515 section 2.
 SecretText base64url(std::string_view bytes) {
@@ -54,8 +55,9 @@ std::optional<SecretText> sign_rs256(std::string_view pem, std::string_view inpu
   return signature.substr(0, size);
 }
 
-// GitHub asks for its Retry-After, else the reset of a spent limit, else a minute.
-std::optional<Seconds> pause_after(const HttpReply& reply) {
+// GitHub asks for its Retry-After, else the reset of a spent limit, else a minute that grows
+// with each refusal in a row.
+std::optional<Seconds> pause_after(const HttpReply& reply, unsigned earlier_pauses) {
   if (const auto asked = reply.retry_after()) return asked;
   if (reply.status != 403 && reply.status != 429) return std::nullopt;
   const auto reset = parse_decimal(reply.field("X-RateLimit-Reset"));
@@ -63,12 +65,12 @@ std::optional<Seconds> pause_after(const HttpReply& reply) {
     return Seconds(*reset) - reply.time().time_since_epoch();
   }
   const bool is_limit = reply.status == 429 || reply.body.find("rate limit") != SecretText::npos;
-  return is_limit ? std::optional(Seconds(60)) : std::nullopt;
+  return is_limit ? std::optional(Seconds(60U << std::min(earlier_pauses, 6U))) : std::nullopt;
 }
 
-tl::unexpected<FetchError> refused(const HttpReply& reply) {
-  const auto pause = pause_after(reply);
+tl::unexpected<FetchError> refusal(const HttpReply& reply, std::optional<Seconds> pause) {
   std::string_view advice;
+  if (reply.status == 301) advice = "; a repository may have a new name or owner";
   if (reply.status == 401) advice = "; check app_id, the private key and this machine's clock";
   if (reply.status == 403) advice = "; the installation may be suspended";
   if (reply.status == 404) advice = "; check that the app is installed there";
@@ -108,10 +110,17 @@ class GitHubApp final : public Source {
     if (reply->status != 201) return refused(*reply);
     const auto expiry = find_time(parse_object(reply->body), "expires_at");
     if (!expiry) return fetch_error("GitHub's answer holds no token with an expiry");
-    return Fetched{std::move(reply->body), "token", *expiry - reply->time()};
+    pauses_ = 0;
+    return Fetched{std::move(reply->body), "token", std::min(*expiry - reply->time(), token_life)};
   }
 
  private:
+  tl::unexpected<FetchError> refused(const HttpReply& reply) {
+    const auto pause = pause_after(reply, pauses_);
+    if (pause) ++pauses_;
+    return refusal(reply, pause);
+  }
+
   Answer send(const FetchRequest& request, std::string_view method, std::string_view path,
               SecretText body) const {
     auto pem = load_text(settings_.private_key);
@@ -140,6 +149,7 @@ class GitHubApp final : public Source {
 
   GitHubAppSource settings_;
   std::optional<std::int64_t> installation_;
+  unsigned pauses_ = 0;  // since the last token
 };
 
 bool is_name(std::string_view text) {

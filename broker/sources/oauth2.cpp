@@ -16,6 +16,10 @@ namespace {
 
 using Done = tl::expected<void, FetchError>;
 
+// The answer to a refresh may hold the only valid refresh token, so it is awaited this much longer
+// than requests wait for it.
+constexpr std::chrono::seconds refresh_overtime{15};
+
 // Only these are repeated: a server's own words could hold what it was sent.
 constexpr auto error_codes = std::to_array<std::string_view>(
     {"invalid_request", "invalid_client", "invalid_grant", "unauthorized_client",
@@ -69,6 +73,10 @@ FetchResult take_token(HttpReply& reply, const SecretJson& answer) {
   return fetched;
 }
 
+tl::unexpected<FetchError> only_in_memory(const std::string& cause) {
+  return fetch_error("the new refresh token is only in memory, because " + cause);
+}
+
 class OAuth2 final : public Source {
  public:
   explicit OAuth2(OAuth2Source settings) : settings_(std::move(settings)) {}
@@ -83,7 +91,7 @@ class OAuth2 final : public Source {
     if (settings_.refresh_token) {
       if (Done ready = prepare_refresh(rewrite, patience); !ready)
         return tl::unexpected(ready.error());
-      patience.is_stopping = nullptr;  // the answer may hold the only valid refresh token
+      patience = {.deadline = patience.deadline + refresh_overtime};
     }
     if (Done added = add_grant(call); !added) return tl::unexpected(added.error());
     if (Done added = add_client(call); !added) return tl::unexpected(added.error());
@@ -104,37 +112,47 @@ class OAuth2 final : public Source {
     if (unsaved_) {
       Rewrite late;
       auto saved = late.begin(file, patience);
-      if (saved) saved = late.commit(unsaved_->text() + '\n');
-      if (!saved) return fetch_error(std::move(saved.error()));
+      if (saved && !is_superseded()) saved = late.commit(unsaved_->text() + '\n');
+      if (!saved) return only_in_memory(saved.error());
       unsaved_.reset();
     }
     auto begun = rewrite.begin(file, patience);
     if (!begun) return fetch_error(std::move(begun.error()));
+    auto token = load_secret(*settings_.refresh_token);
+    if (!token) return fetch_error(std::move(token.error()));
+    spent_ = std::move(*token);
     return {};
+  }
+
+  // Whether the operator has put in another token since the last was sent. That one stays.
+  bool is_superseded() const {
+    const auto stored = load_secret(*settings_.refresh_token);
+    return stored && *stored != *spent_;
   }
 
   // If it cannot be saved, the fetch fails, so that the operator hears of it and it is tried again.
   Done keep_rotated(const SecretJson& answer, Rewrite& rewrite) {
     const SecretText* text = find_text(answer, "refresh_token");
     auto rotated = Secret::parse(text != nullptr ? std::string_view(*text) : "");
-    if (!rotated) return {};
+    if (!rotated || *rotated == *spent_ || is_superseded()) return {};
     auto saved = rewrite.commit(rotated->text() + '\n');
     if (saved) return {};
     unsaved_ = std::move(*rotated);
-    return fetch_error("the new refresh token is only in memory, because " + saved.error());
+    return only_in_memory(saved.error());
   }
 
   Done add_grant(HttpCall& call) const {
-    if (!settings_.refresh_token && !settings_.subject_token) {
+    if (settings_.refresh_token) {
+      add(call.body, "grant_type", "refresh_token");
+      add(call.body, "refresh_token", spent_->text());
+    } else if (settings_.subject_token) {
+      auto token = load_secret(*settings_.subject_token);
+      if (!token) return fetch_error(std::move(token.error()));
+      add(call.body, "grant_type", "urn:ietf:params:oauth:grant-type:token-exchange");
+      add(call.body, "subject_token", token->text());
+    } else {
       add(call.body, "grant_type", "client_credentials");
-      return {};
     }
-    const bool refreshes = settings_.refresh_token.has_value();
-    auto token = load_secret(refreshes ? *settings_.refresh_token : *settings_.subject_token);
-    if (!token) return fetch_error(std::move(token.error()));
-    add(call.body, "grant_type",
-        refreshes ? "refresh_token" : "urn:ietf:params:oauth:grant-type:token-exchange");
-    add(call.body, refreshes ? "refresh_token" : "subject_token", token->text());
     return {};
   }
 
@@ -156,6 +174,7 @@ class OAuth2 final : public Source {
   }
 
   OAuth2Source settings_;
+  std::optional<Secret> spent_;  // the refresh token of the latest request
   std::optional<Secret> unsaved_;
 };
 

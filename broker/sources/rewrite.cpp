@@ -11,6 +11,7 @@
 #include <cstdlib>
 #include <system_error>
 #include <thread>
+#include <tuple>
 
 #include "broker/secret.hpp"
 #include "wire/ascii.hpp"
@@ -20,7 +21,20 @@ namespace egressd {
 Rewrite::~Rewrite() {
   if (!draft_path_.empty()) unlink(draft_path_.c_str());
   if (draft_ >= 0) close(draft_);
+  if (old_ >= 0) close(old_);
   if (folder_ >= 0) close(folder_);
+}
+
+// The holder before may have replaced the file, and a lock on the replaced one would guard nothing.
+bool Rewrite::try_lock() {
+  if (old_ >= 0) close(old_);
+  old_ = open(file_.c_str(), O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
+  if (old_ < 0) return true;  // nobody can spend what cannot be read
+  if (flock(old_, LOCK_EX | LOCK_NB) != 0) return errno != EWOULDBLOCK;
+  struct stat locked{};
+  struct stat named{};
+  return fstat(old_, &locked) == 0 && stat(file_.c_str(), &named) == 0 &&
+         locked.st_ino == named.st_ino;
 }
 
 tl::unexpected<std::string> Rewrite::failure() const {
@@ -35,11 +49,13 @@ tl::expected<void, std::string> Rewrite::begin(const std::filesystem::path& file
   std::error_code unresolved;
   file_ = canonical(file, unresolved);
   if (unresolved) file_ = absolute(file);
-  // The folder is locked and not the file, since that is about to be another.
   folder_ = open(file_.parent_path().c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
   if (folder_ < 0) return failure();
-  while (flock(folder_, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
-    if (patience.is_over()) return failure();
+  while (!try_lock()) {
+    if (patience.is_over()) {
+      return tl::unexpected(fmt::format("the file {} is locked by another user of its secret",
+                                        printable(file_.native())));
+    }
     std::this_thread::sleep_for(std::chrono::milliseconds(10));
   }
   // A file that is mounted by itself, as into a container, cannot be renamed over.
@@ -53,6 +69,9 @@ tl::expected<void, std::string> Rewrite::begin(const std::filesystem::path& file
   draft_ = mkostemp(path.data(), O_CLOEXEC);
   if (draft_ < 0) return failure();
   draft_path_ = std::move(path);
+  // Root must not take the file from its owner.
+  if (struct stat old{}; fstat(old_, &old) == 0)
+    std::ignore = fchown(draft_, old.st_uid, old.st_gid);
   errno = posix_fallocate(draft_, 0, max_secret_size);
   if (errno == ENOSPC || errno == EDQUOT) return failure();
   return {};

@@ -25,11 +25,13 @@ class Rewrite {
   tl::expected<void, std::string> commit(std::string_view text);
 
  private:
+  bool try_lock();
   tl::unexpected<std::string> failure() const;
 
   std::filesystem::path file_;
   std::string draft_path_;
-  int folder_ = -1;  // locked
+  int folder_ = -1;
+  int old_ = -1;  // locked
   int draft_ = -1;
 };
 

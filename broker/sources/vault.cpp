@@ -18,12 +18,12 @@ using Answer = tl::expected<HttpReply, FetchError>;
 
 constexpr Seconds longest_login = std::chrono::days(32);
 
-std::string_view meaning_of(unsigned status) {
+std::string_view meaning_of(unsigned status, bool is_login) {
+  if (is_login && (status == 400 || status == 403 || status == 404))
+    return "; check the role, its secret and the login's `mount`, and that it is not locked out";
   switch (status) {
     case 307:
       return "; this is a standby node, so name the active one";
-    case 400:
-      return "; check the role and its secret";
     case 403:
       return "; check the token and its policies";
     case 404:
@@ -37,9 +37,11 @@ std::string_view meaning_of(unsigned status) {
   }
 }
 
-tl::unexpected<FetchError> refused(std::string_view what, const HttpReply& reply) {
+// `path` is empty for the login.
+tl::unexpected<FetchError> refused(std::string_view path, const HttpReply& reply) {
+  const std::string what = path.empty() ? "the login" : "the read of " + printable(path);
   return fetch_error(fmt::format("Vault answered {} with status {}{}", what, reply.status,
-                                 meaning_of(reply.status)),
+                                 meaning_of(reply.status, path.empty())),
                      reply.retry_after());
 }
 
@@ -52,7 +54,7 @@ class Vault final : public Source {
     Answer reply = read(request, reuses_login);
     if (reply && reply->status == 403 && reuses_login) reply = read(request, false);
     if (!reply) return tl::unexpected(reply.error());
-    if (reply->status != 200) return refused("the read of " + printable(settings_.path), *reply);
+    if (reply->status != 200) return refused(settings_.path, *reply);
     return take_secret(parse_object(reply->body));
   }
 
@@ -98,7 +100,7 @@ class Vault final : public Source {
                        {{"Content-Type", "application/json"}},
                        write_json(body)});
     if (!reply) return tl::unexpected(reply.error());
-    if (reply->status != 200) return refused("the login", *reply);
+    if (reply->status != 200) return refused({}, *reply);
     const SecretJson answer = parse_object(reply->body);
     const SecretText* text = find_text(answer, "auth.client_token");
     auto token = Secret::parse(text != nullptr ? std::string_view(*text) : "");
@@ -122,7 +124,9 @@ class Vault final : public Source {
     // Without a lease_id, lease_duration is only a hint. A lease ends with the login that took it.
     const SecretText* lease = find_text(answer, "lease_id");
     const Seconds duration(find_number(answer, "lease_duration").value_or(0));
-    if (lease != nullptr && !lease->empty() && duration > Seconds(0)) {
+    if (lease != nullptr && !lease->empty()) {
+      if (duration <= Seconds(0))
+        return fetch_error("Vault's answer holds a lease with no duration");
       fetched.lifetime = duration;
       if (login_ends_at_)
         fetched.lifetime = std::min(duration, ceil<Seconds>(*login_ends_at_ - Clock::now()));
@@ -142,6 +146,8 @@ class Vault final : public Source {
 
 std::string read_api_path(const ConfigValue& value) {
   std::string path = read_plain_text(value);
+  if (!path.empty() && path.find_first_not_of('/') == std::string::npos)
+    value.error(R"(this path names nothing; write one such as "team/app")");
   path.erase(0, path.find_first_not_of('/'));
   path.erase(path.find_last_not_of('/') + 1);
   if (!std::ranges::all_of(path, [](char c) { return c > ' ' && c <= '~' && c != '#'; })) {
