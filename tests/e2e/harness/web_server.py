@@ -74,8 +74,7 @@ class WebServer:
         self.files.mkdir()
         (self.files / "data.bin").write_bytes(CONTENT)
         self._make_repositories()
-        digest = base64.b64encode(hashlib.sha1(GIT_PASSWORD.encode()).digest()).decode()
-        (folder / "passwords").write_text(f"{GIT_USER}:{{SHA}}{digest}\n")
+        self.set_login(GIT_USER, GIT_PASSWORD)
         configuration = CONFIGURATION.format(
             v4=addresses.WEB_V4,
             v6=addresses.WEB_V6,
@@ -106,6 +105,11 @@ class WebServer:
             env=clean_environment(GIT_CONFIG_NOSYSTEM="1"),
             text=True,
         ).strip()
+
+    def set_login(self, user, password):
+        """The only one that /private.git takes from now on."""
+        digest = base64.b64encode(hashlib.sha1(password.encode()).digest()).decode()
+        (self._folder / "passwords").write_text(f"{user}:{{SHA}}{digest}\n")
 
     def forget_requests(self):
         (self._folder / "access.jsonl").write_text("")
