@@ -94,23 +94,26 @@ void mask_ranges(std::span<char> text, std::uint64_t offset, std::span<const Mas
   }
 }
 
-MaskPatterns::MaskPatterns(const Secret& secret, const std::optional<Secret>& basic) {
+MaskPatterns::MaskPatterns(const Secret& secret, const std::optional<Secret>& second,
+                           std::optional<Secret> exact) {
   add_spellings(secret);
-  if (basic) add_spellings(*basic);
+  if (second) add_spellings(*second);
+  if (exact) add_form(std::move(*exact));
 }
 
 // Most tokens are spelt the same in all of these, and so cost one pass.
 void MaskPatterns::add_spellings(const Secret& value) {
-  std::array<Secret, max_forms / 2> spellings{
-      value.with_prefix(""), value.url_encoded(Secret::HexCase::upper),
-      value.url_encoded(Secret::HexCase::lower), value.json_escaped(Secret::Slash::plain),
-      value.json_escaped(Secret::Slash::escaped)};
-  for (Secret& spelling : spellings) {
-    const auto is_same = [&spelling](const Form& form) { return form.text == spelling; };
-    if (std::ranges::any_of(forms_, is_same)) continue;
-    std::vector<std::uint32_t> borders = borders_of(spelling.reveal());
-    forms_.push_back({std::move(spelling), std::move(borders)});
-  }
+  add_form(value.with_prefix(""));
+  add_form(value.url_encoded(Secret::HexCase::upper));
+  add_form(value.url_encoded(Secret::HexCase::lower));
+  add_form(value.json_escaped(Secret::Slash::plain));
+  add_form(value.json_escaped(Secret::Slash::escaped));
+}
+
+void MaskPatterns::add_form(Secret text) {
+  if (std::ranges::any_of(forms_, [&text](const Form& form) { return form.text == text; })) return;
+  std::vector<std::uint32_t> borders = borders_of(text.reveal());
+  forms_.push_back({std::move(text), std::move(borders)});
 }
 
 void MaskPatterns::find(std::string_view text, std::uint64_t offset, Progress& progress,

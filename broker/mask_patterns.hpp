@@ -25,13 +25,15 @@ void mask_ranges(std::span<char> text, std::uint64_t offset, std::span<const Mas
 
 class MaskPatterns {
  public:
-  static constexpr std::size_t max_forms = 10;  // five spellings of each of two values
+  static constexpr std::size_t max_forms = 11;  // five spellings of two values, and one more
 
   // For each form, how much of it the stream so far ends with.
   using Progress = std::array<std::uint32_t, max_forms>;
 
-  // `basic` is the base64 text of a Basic credential.
-  MaskPatterns(const Secret& secret, const std::optional<Secret>& basic);
+  // `second` is the base64 text of a Basic credential, or an AWS session token. `exact` is looked
+  // for only as it is.
+  MaskPatterns(const Secret& secret, const std::optional<Secret>& second,
+               std::optional<Secret> exact = std::nullopt);
 
   // Appends the occurrences that end within `text`, which stands at `offset` in the stream.
   void find(std::string_view text, std::uint64_t offset, Progress& progress,
@@ -48,6 +50,7 @@ class MaskPatterns {
   };
 
   void add_spellings(const Secret& value);
+  void add_form(Secret text);
   static void find_form(const Form& form, std::string_view text, std::uint64_t offset,
                         std::uint32_t& matched, std::vector<MaskRange>& found);
 

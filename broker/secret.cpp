@@ -98,6 +98,17 @@ Secret Secret::json_escaped(Slash slash) const {
   return result;
 }
 
+Secret Secret::byte_list() const {
+  constexpr std::string_view digits = "0123456789abcdef";
+  Secret result(3 * bytes_.size());
+  for (const char c : bytes_) {
+    const auto byte = static_cast<unsigned char>(c);
+    if (!result.bytes_.empty()) result.bytes_.push_back(' ');
+    result.bytes_.insert(result.bytes_.end(), {digits[byte / 16], digits[byte % 16]});
+  }
+  return result;
+}
+
 bool Secret::operator==(const Secret& other) const {
   return bytes_.size() == other.bytes_.size() &&
          CRYPTO_memcmp(bytes_.data(), other.bytes_.data(), bytes_.size()) == 0;

@@ -35,6 +35,7 @@ class Secret {
   Secret base64() const;
   Secret url_encoded(HexCase hex_case) const;  // all but RFC 3986's unreserved bytes
   Secret json_escaped(Slash slash) const;
+  Secret byte_list() const;  // as in "6b 65 79"
 
   // For logging in to a source.
   SecretText text() const { return SecretText(reveal()); }
@@ -43,6 +44,7 @@ class Secret {
   bool operator==(const Secret& other) const;
 
  private:
+  friend class AwsSignature;
   friend class Fingerprint;
   friend class MaskPatterns;
   friend class Token;

@@ -72,7 +72,10 @@ std::optional<std::string_view> fault_of(const CredentialPlace& place) {
 
 CredentialPlace read_place(const ConfigValue& value) {
   constexpr std::string_view choices =
-      R"(as = "bearer", as.header = "NAME", as.basic = "USER" or as.query = "KEY")";
+      R"(as = "bearer", as.header = "NAME", as.basic = "USER", as.query = "KEY" or )"
+      R"(as = "sigv4")";
+  if (value.is_string() && equals_ignoring_case(value.string().value_or(""), "sigv4"))
+    return {Kind::sigv4};
   if (!value.is_table()) {
     if (value && !(value.is_string() && equals_ignoring_case(*value.string(), "bearer"))) {
       value.error(fmt::format("this is no place for a secret: write {}", choices));
@@ -90,6 +93,10 @@ CredentialPlace read_place(const ConfigValue& value) {
     if (!name) continue;
     place = {kind, *name};
     if (const auto fault = fault_of(place)) entry.error(*fault);
+  }
+  if (const ConfigValue entry = value.table()["sigv4"]) {
+    ++count;
+    place = {.kind = Kind::sigv4, .sigv4 = read_sigv4_settings(entry.table())};
   }
   if (count != 1)
     value.table().error(fmt::format("a credential has exactly one place: {}", choices));
@@ -119,7 +126,10 @@ CredentialSettings read_credential(const std::string& name, const ConfigTable& t
 std::string CredentialSettings::stand_in() const { return stand_in_for(name); }
 
 std::vector<LocalSource> CredentialSettings::local_secrets() const {
-  return local_secrets_of(source);
+  std::vector<LocalSource> secrets = local_secrets_of(source);
+  if (place.sigv4.access_key_id) secrets.push_back(*place.sigv4.access_key_id);
+  if (place.sigv4.session_token) secrets.push_back(*place.sigv4.session_token);
+  return secrets;
 }
 
 std::vector<CredentialSettings> read_credentials(const ConfigTable& root) {

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "broker/sigv4/settings.hpp"
 #include "broker/sources/settings.hpp"
 #include "policy/request/host.hpp"
 
@@ -16,9 +17,10 @@ class ConfigTable;
 
 // The one place in a request where the secret is written.
 struct CredentialPlace {
-  enum class Kind : std::uint8_t { bearer, header, basic, query };
+  enum class Kind : std::uint8_t { bearer, header, basic, query, sigv4 };
   Kind kind = Kind::bearer;
   std::string name;  // the header's name, the Basic user, or the query key
+  SigV4Settings sigv4;
 
   bool operator==(const CredentialPlace&) const = default;
 };

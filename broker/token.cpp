@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "broker/sigv4/signature.hpp"
 #include "policy/request/query.hpp"
 #include "wire/ascii.hpp"
 
@@ -34,6 +35,11 @@ void set_field(Fields& fields, std::string_view name, std::string_view value) {
   fields.push_back({name, value});
 }
 
+// A compressed reply could not be masked.
+void ask_for_plain_reply(OutgoingRequest& request) {
+  set_field(request.fields, "Accept-Encoding", "identity");
+}
+
 bool holds_key(std::string_view query, std::string_view key) {
   return !read_query(query, [key](std::string_view sent) {
             return key_resembles(sent, key);
@@ -63,23 +69,40 @@ Token::Token(const CredentialSettings& settings, const Secret& secret)
       injected_(text_to_inject(place_, secret)),
       patterns_(secret, basic_text(place_, secret)) {}
 
+// S3 quotes the canonical request of a signature that it rejects, both as text and as bytes.
+Token::Token(const CredentialSettings& settings, AwsKey key)
+    : hosts_(settings.hosts),
+      place_(settings.place),
+      patterns_(key.secret, key.session_token,
+                key.session_token ? std::optional(key.session_token->byte_list()) : std::nullopt),
+      aws_key_(std::move(key)) {}
+
+bool Token::may_go_to(const Origin& verified) const {
+  return verified.scheme == Scheme::https &&
+         std::ranges::find(hosts_, verified.host) != hosts_.end();
+}
+
 bool Token::inject(OutgoingRequest& request, const Origin& verified,
                    std::string& query_scratch) const {
-  if (verified.scheme != Scheme::https ||
-      std::ranges::find(hosts_, verified.host) == hosts_.end()) {
-    return false;
-  }
-  // A compressed reply could not be masked.
-  set_field(request.fields, "Accept-Encoding", "identity");
+  if (!injected_ || !may_go_to(verified)) return false;
+  ask_for_plain_reply(request);
   if (place_.kind == Kind::query) {
     remove_key(request.query, place_.name, query_scratch);
-    request.added_query = injected_.reveal();
+    request.added_query = injected_->reveal();
   } else {
     const std::string_view name =
         place_.kind == Kind::header ? std::string_view(place_.name) : "Authorization";
-    set_field(request.fields, name, injected_.reveal());
+    set_field(request.fields, name, injected_->reveal());
   }
   return true;
+}
+
+std::unique_ptr<AwsSignature> Token::sign(OutgoingRequest& request, const Origin& verified,
+                                          const SigningPlan& plan) const {
+  if (!aws_key_ || !may_go_to(verified)) return nullptr;
+  ask_for_plain_reply(request);
+  const auto now = floor<std::chrono::seconds>(std::chrono::system_clock::now());
+  return std::make_unique<AwsSignature>(*aws_key_, plan, now, request);
 }
 
 void Token::mask(std::span<char> text) const {

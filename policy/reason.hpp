@@ -35,6 +35,7 @@ enum class Reason : std::uint8_t {
   body_not_allowed,
   request_too_large,
   foreign_credential,
+  unsignable_request,
   address_not_allowed,
   upstream_dns,
   upstream_connect,

@@ -18,6 +18,18 @@ constexpr auto stale_variables = std::to_array<std::string_view>(
      "npm_config_https_proxy", "npm_config_cafile", "pip_proxy", "pip_cert", "cargo_http_proxy",
      "cargo_http_cainfo", "dbus_session_bus_address"});
 
+// An AWS client signs with these. One pair serves every AWS credential, since the rule picks the
+// key.
+void add_aws_stand_ins(Variables& variables, std::span<const CredentialSettings> credentials) {
+  for (const CredentialSettings& credential : credentials) {
+    if (credential.place.kind != CredentialPlace::Kind::sigv4) continue;
+    for (const char* name : {"AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"}) {
+      if (std::ranges::find(variables, name, &Variable::name) != variables.end()) continue;
+      variables.push_back({name, credential.stand_in()});
+    }
+  }
+}
+
 }  // namespace
 
 void add_proxy_variables(Variables& variables, const std::string& authority) {
@@ -46,6 +58,7 @@ void add_stand_ins(Variables& variables, std::span<const CredentialSettings> cre
     }
     variables.push_back({*credential.guest_env, credential.stand_in()});
   }
+  add_aws_stand_ins(variables, credentials);
 }
 
 Environment read_environment(const char* const* entries) {
@@ -74,6 +87,9 @@ CleanEnvironment clean_environment(const Environment& inherited,
     }
     if (credential.guest_env) stand_ins[*credential.guest_env] = credential.stand_in();
   }
+  Variables aws;
+  add_aws_stand_ins(aws, credentials);
+  for (const Variable& variable : aws) stand_ins[variable.name] = variable.value;
   CleanEnvironment clean{.variables = stand_ins};
   for (const auto& [name, value] : inherited) {
     const bool is_kept = std::ranges::count(kept, name) != 0;

@@ -38,7 +38,8 @@ constexpr auto credential_fields = std::to_array<std::string_view>({"authorizati
 
 constexpr auto credential_keys = std::to_array<std::string_view>(
     {"access_token", "private_token", "api_key", "api-key", "apikey", "key", "token", "job_token",
-     "auth_token", "oauth_token", "client_secret", "subscription-key"});
+     "auth_token", "oauth_token", "client_secret", "subscription-key", "x-amz-credential",
+     "x-amz-signature", "x-amz-security-token", "awsaccesskeyid"});
 
 // The listed name that a key stands for, unless the rule claims that key for ordinary data.
 std::optional<std::string_view> credential_key(std::string_view key, const AllowRule& rule) {
@@ -84,6 +85,9 @@ bool is_basic_stand_in(std::string_view encoded, std::span<const std::string> st
 
 bool is_harmless_field_value(std::string_view value, std::span<const std::string> stand_ins) {
   if (value.empty() || is_stand_in(value, stand_ins)) return true;
+  if (std::string_view credential = aws_credential_of(value); !credential.empty()) {
+    return is_stand_in(take_until(credential, '/'), stand_ins);
+  }
   const std::string_view scheme = take_until(value, ' ');
   if (equals_ignoring_case(scheme, "Basic")) return is_basic_stand_in(trim(value), stand_ins);
   return (equals_ignoring_case(scheme, "Bearer") || equals_ignoring_case(scheme, "token")) &&
@@ -94,6 +98,19 @@ bool is_harmless_field_value(std::string_view value, std::span<const std::string
 
 std::string stand_in_for(std::string_view credential_name) {
   return std::string("phantom_").append(credential_name);
+}
+
+std::string_view aws_credential_of(std::string_view authorization) {
+  if (!take_until(authorization, ' ').starts_with("AWS4-")) return {};
+  std::string_view credential;
+  int count = 0;
+  while (!authorization.empty()) {
+    std::string_view part = trim(take_until(authorization, ','));
+    if (!equals_ignoring_case(take_until(part, '='), "Credential")) continue;
+    credential = take_until(part, ' ');
+    ++count;
+  }
+  return count == 1 ? credential : std::string_view();
 }
 
 bool is_credential_field(std::string_view name, const AllowRule& rule) {

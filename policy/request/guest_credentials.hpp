@@ -15,6 +15,10 @@ namespace egressd {
 // What the guest holds in place of the named credential.
 std::string stand_in_for(std::string_view credential_name);
 
+// The KEY/DATE/REGION/SERVICE/aws4_request of an AWS Authorization. Empty unless it has exactly
+// one.
+std::string_view aws_credential_of(std::string_view authorization);
+
 bool is_credential_field(std::string_view name, const AllowRule& rule);
 
 // Whether a query holds a credential key that the rule's `query` does not name.

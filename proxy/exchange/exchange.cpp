@@ -3,6 +3,7 @@
 #include "policy/request/forwarding.hpp"
 #include "proxy/downstream/internal_pages.hpp"
 #include "proxy/downstream/own_reply.hpp"
+#include "proxy/exchange/aws_signing.hpp"
 #include "proxy/exchange/relay.hpp"
 #include "proxy/exchange/token_wait.hpp"
 #include "proxy/witness/routes.hpp"
@@ -83,6 +84,11 @@ class Exchange {
       if (passage.revocation()) co_return tl::unexpected(*passage.revocation());
       token_ = std::move(*awaited);
     }
+    if (token_ && token_->sigv4() != nullptr) {
+      signing_ = std::make_unique<AwsSigning>(head_, *target_, downstream_, passage, token_);
+      Outcome prepared = co_await signing_->prepare(worker_.loop, worker_.services.limits);
+      if (!prepared) co_return prepared;
+    }
 
     record_.reached_out = true;
     const AccountId account = sandbox_->account->id();
@@ -97,8 +103,9 @@ class Exchange {
       Outcome outcome = passage.arrive_at(upstream->address());
       if (outcome) outcome = send_head(*upstream, permit, token_.get());
       if (outcome) {
-        outcome = co_await relay(worker_.loop, worker_.services.limits, downstream_, *upstream,
-                                 passage, token_, record_);
+        Downstream& guest = signing_ ? signing_->downstream() : downstream_;
+        outcome = co_await relay(worker_.loop, worker_.services.limits, guest, *upstream, passage,
+                                 token_, record_);
       }
       if (outcome) break;
       if (!is_worth_replaying(outcome.error(), *upstream)) co_return outcome;
@@ -113,6 +120,7 @@ class Exchange {
     record_.reason.reset();
     if (outcome) return;
     refusal_ = std::move(outcome.error());
+    if (signing_) signing_->explain(refusal_);
     record_.reason = refusal_.reason;
     record_.detail = refusal_.detail;
     if (!refusal_.rule.empty()) record_.rule = refusal_.rule;
@@ -185,7 +193,9 @@ class Exchange {
     ForwardedRequest forwarded(head_, *target_, permit);
     const std::uint64_t size = head_bytes(forwarded.request());
     std::string query;
-    if (token != nullptr && !token->inject(forwarded.request(), permit.origin(), query)) {
+    if (signing_
+            ? !signing_->sign(forwarded.request(), permit.origin())
+            : token != nullptr && !token->inject(forwarded.request(), permit.origin(), query)) {
       return refuse(Reason::credential_unavailable, "The credential is not for this host.");
     }
     upstream.send_head(forwarded.request(), token != nullptr);
@@ -217,6 +227,7 @@ class Exchange {
   std::optional<Permit> permit_;
   std::optional<Passage> passage_;
   std::shared_ptr<const Token> token_;  // null for a rule that has no credential
+  std::unique_ptr<AwsSigning> signing_;
   Refusal refusal_;
   Record record_;
   Clock::time_point started_;

@@ -2,6 +2,7 @@
 // from one policy to the next, so a reload gives nothing back. Thread-safe.
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <map>
 #include <mutex>
@@ -48,12 +49,14 @@ class Account {
   FloodGuard& flood_guard() { return flood_guard_; }
   LogShare& log_share() { return log_share_; }
   AuditLedger& audit_ledger() { return audit_ledger_; }
+  std::atomic<std::uint64_t>& held_body_bytes() { return held_body_bytes_; }
 
  private:
   AccountId id_;
   FloodGuard flood_guard_;
   LogShare log_share_;
   AuditLedger audit_ledger_;
+  std::atomic<std::uint64_t> held_body_bytes_ = 0;
 
   std::mutex mutex_;
   Meter bytes_out_;

@@ -76,6 +76,8 @@ std::string place_of(const CredentialPlace& place) {
       return "the password of " + place.name;
     case CredentialPlace::Kind::query:
       return "the query key " + place.name;
+    case CredentialPlace::Kind::sigv4:
+      return "an AWS signature";
   }
   return {};
 }

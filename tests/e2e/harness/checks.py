@@ -5,7 +5,7 @@ import pytest
 from .http1 import GONE
 
 REASONS = {
-    400: "malformed_request ambiguous_path",
+    400: "malformed_request ambiguous_path unsignable_request",
     403: "host_not_allowed port_not_allowed scheme_not_allowed method_not_allowed path_not_allowed "
     "query_not_allowed upgrade_not_allowed denied_by_rule address_not_allowed foreign_credential "
     "body_not_allowed budget_exhausted",

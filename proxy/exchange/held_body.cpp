@@ -1,0 +1,86 @@
+#include "proxy/exchange/held_body.hpp"
+
+#include <fmt/core.h>
+
+#include "wire/ascii.hpp"
+
+namespace egressd {
+namespace {
+
+using Piece = BodyPiece::Kind;
+
+tl::unexpected<Refusal> guest_left() { return refuse(Reason::client_closed, "The guest left."); }
+
+}  // namespace
+
+Task<Outcome> HeldBody::read_all(EventLoop& loop, const RequestHead& head) {
+  if (Outcome fits = make_room_for(head.body.length); !fits) co_return fits;
+  if (field_lists(head.fields, "expect", "100-continue")) {
+    send_interim(ResponseHead{.status = 100, .reason = "Continue"});
+  }
+  Timer deadline(loop, activity());
+  deadline.set(terms_.idle_timeout);
+  while (true) {
+    std::optional<Outcome> outcome = advance(deadline);
+    if (outcome) co_return std::move(*outcome);
+    co_await activity().wait();
+  }
+}
+
+std::optional<Outcome> HeldBody::advance(Timer& deadline) {
+  if (const auto& revocation = passage_.revocation()) return tl::unexpected(*revocation);
+  if (flush(Flush::all) == Io::failed) return guest_left();
+  BodyPiece piece = inner().read_body();
+  for (; piece.kind == Piece::data; piece = inner().read_body()) {
+    if (Outcome kept = keep({piece.data.data(), piece.data.size()}); !kept) return kept;
+    deadline.set(terms_.idle_timeout);
+  }
+  if (piece.kind == Piece::end) return Outcome();
+  if (piece.kind == Piece::malformed) {
+    return refuse(Reason::malformed_request, fmt::format("In the body, {}.", piece.cause));
+  }
+  if (piece.kind == Piece::cut_off) return guest_left();
+  if (deadline.expired()) return refuse(Reason::request_timeout, "The body took too long.");
+  return std::nullopt;
+}
+
+Outcome HeldBody::make_room_for(std::uint64_t size) {
+  const Permit& permit = passage_.permit();
+  if (size > permit.max_request_body()) return tl::unexpected(permit.oversize_refusal());
+  if (size > terms_.limit) return tl::unexpected(terms_.over_limit);
+  return room_.grow_to(size);
+}
+
+// Small pieces share a block, so that a body of one-byte chunks costs no more than any other.
+Outcome HeldBody::keep(std::string_view data) {
+  size_ += data.size();
+  if (Outcome fits = make_room_for(size_); !fits) return fits;
+  terms_.on_piece(data);
+  while (!data.empty()) {
+    if (blocks_.empty() || blocks_.back().size() == tls_record_size) {
+      blocks_.emplace_back().reserve(tls_record_size);
+    }
+    const std::string_view part = data.substr(0, tls_record_size - blocks_.back().size());
+    blocks_.back() += part;
+    data.remove_prefix(part.size());
+  }
+  return {};
+}
+
+void HeldBody::describe_in(OutgoingRequest& request) const {
+  request.body = BodySize::of(size_);
+  std::erase_if(request.fields,
+                [](const Field& field) { return equals_ignoring_case(field.name, "expect"); });
+}
+
+BodyPiece HeldBody::read_body() {
+  if (blocks_.empty()) {
+    room_.release();
+    return {Piece::end};
+  }
+  replayed_ = std::move(blocks_.front());
+  blocks_.pop_front();
+  return {Piece::data, replayed_};
+}
+
+}  // namespace egressd

@@ -1,0 +1,50 @@
+// A request's body, read whole before anything goes upstream and then replayed. Reading honours the
+// rule's size limit, the idle timeout and revocation. The relay charges the bytes as they leave.
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <functional>
+#include <string>
+
+#include "proxy/exchange/body_room.hpp"
+#include "proxy/exchange/wrapped_downstream.hpp"
+#include "proxy/io/task.hpp"
+
+namespace egressd {
+
+class HeldBody final : public WrappedDownstream {
+ public:
+  struct Terms {
+    std::uint64_t limit = 0;
+    Refusal over_limit;
+    std::chrono::milliseconds idle_timeout{};
+    std::function<void(std::string_view)> on_piece;  // sees each byte once, in order
+  };
+
+  HeldBody(Downstream& inner, const Passage& passage, Terms terms)
+      : WrappedDownstream(inner), passage_(passage), terms_(std::move(terms)), room_(passage) {}
+
+  // Answers `Expect: 100-continue` itself. Nothing else is called unless this succeeds.
+  Task<Outcome> read_all(EventLoop& loop, const RequestHead& head);
+
+  // Gives the request the body's length, and drops the expectation that has been met.
+  void describe_in(OutgoingRequest& request) const;
+
+  BodyPiece read_body() override;
+
+ private:
+  // Does all that can be done without waiting. Returns nothing if there is more to do.
+  std::optional<Outcome> advance(Timer& deadline);
+  Outcome make_room_for(std::uint64_t size);
+  Outcome keep(std::string_view data);
+
+  const Passage& passage_;
+  Terms terms_;
+  BodyRoom room_;
+  std::deque<std::string> blocks_;
+  std::string replayed_;
+  std::uint64_t size_ = 0;
+};
+
+}  // namespace egressd
