@@ -29,7 +29,7 @@ egressd_layer(policy egressd_wire PkgConfig::re2 PkgConfig::tomlplusplus PkgConf
 egressd_layer(certs egressd_policy OpenSSL::SSL)
 egressd_layer(broker egressd_policy OpenSSL::Crypto)
 egressd_layer(proxy egressd_broker egressd_certs PkgConfig::libcares prometheus-cpp::core
-              Threads::Threads)
+              PkgConfig::libnghttp2 Threads::Threads)
 egressd_layer(sandbox egressd_proxy PkgConfig::libseccomp)
 egressd_layer(audit egressd_policy OpenSSL::SSL Threads::Threads)
 egressd_layer(cli egressd_sandbox egressd_audit CLI11::CLI11)

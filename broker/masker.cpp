@@ -5,13 +5,16 @@
 
 namespace egressd {
 
-Masker::Masker(std::shared_ptr<const Token> token) : token_(std::move(token)) {}
+Masker::Masker(std::shared_ptr<const Token> token, std::optional<MessageEnds> messages)
+    : token_(std::move(token)), messages_(std::move(messages)) {}
 
 Masked Masker::feed(std::span<char> piece) {
   const std::string_view text(piece.data(), piece.size());
   const MaskPatterns& patterns = token_->patterns();
   patterns.find(text, passed_ + held_.size(), progress_, ranges_);
-  const std::size_t decided = held_.size() + text.size() - patterns.undecided(held_, text);
+  const bool is_whole = messages_ && messages_->feed(text);
+  const std::size_t decided =
+      held_.size() + text.size() - (is_whole ? 0 : patterns.undecided(held_, text));
 
   const std::string_view earlier = release_held(std::min(decided, held_.size()));
   const std::span<char> current = piece.first(decided - earlier.size());

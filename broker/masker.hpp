@@ -4,12 +4,14 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "broker/token.hpp"
+#include "wire/message_ends.hpp"
 
 namespace egressd {
 
@@ -21,7 +23,9 @@ struct Masked {
 
 class Masker {
  public:
-  explicit Masker(std::shared_ptr<const Token> token);
+  // In a stream of messages, nothing is held back once a message is whole: its reader may be
+  // waiting for it before the origin sends another.
+  explicit Masker(std::shared_ptr<const Token> token, std::optional<MessageEnds> messages = {});
 
   // Masks `piece` in place, and keeps a tail of it that may be the start of the secret.
   [[nodiscard]] Masked feed(std::span<char> piece);
@@ -33,6 +37,7 @@ class Masker {
   std::string_view release_held(std::size_t count);
 
   std::shared_ptr<const Token> token_;
+  std::optional<MessageEnds> messages_;
   MaskPatterns::Progress progress_{};
   std::vector<MaskRange> ranges_;  // those not yet wholly passed on
   std::uint64_t passed_ = 0;

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <limits>
 
 #include "policy/policy.hpp"
 #include "policy/request/field_name.hpp"
@@ -185,14 +186,27 @@ bool asks_for_upgrade(const Fields& fields) {
   return false;
 }
 
+// RFC 6455 section 4.1.
+bool is_websocket_handshake(const RequestHead& head) {
+  const auto count = [&head](std::string_view name) {
+    return std::ranges::count_if(
+        head.fields, [name](const Field& field) { return equals_ignoring_case(field.name, name); });
+  };
+  return head.method == "GET" && !head.is_http10 && head.body.is_empty() && count("Upgrade") == 1 &&
+         equals_ignoring_case(find_field(head.fields, "Upgrade").value_or(""), "websocket") &&
+         field_lists(head.fields, "Connection", "upgrade") && count("Sec-WebSocket-Key") == 1;
+}
+
 // A failure here is final: it never falls through to a broader rule.
 tl::expected<void, Refusal> check_under_rule(const RequestHead& head, std::string_view query,
                                              const Permit& permit,
                                              std::span<const std::string> stand_ins) {
   const AllowRule& rule = permit.rule();
-  if (asks_for_upgrade(head.fields)) {
+  if (!permit.is_websocket() && asks_for_upgrade(head.fields)) {
     return refuse_under(rule, Reason::upgrade_not_allowed,
-                        "The request asks to switch to another protocol.");
+                        is_websocket_handshake(head)
+                            ? "A WebSocket needs `websocket = true` on its rule."
+                            : "The request asks to switch to another protocol.");
   }
   if (head.body.kind == BodySize::Kind::declared && head.body.length > permit.max_request_body()) {
     return tl::unexpected(permit.oversize_refusal());
@@ -209,6 +223,7 @@ tl::expected<void, Refusal> check_under_rule(const RequestHead& head, std::strin
 }  // namespace
 
 tl::expected<Permit, Refusal> Policy::decide(const RequestHead& head, const Target& target) const {
+  if (target.origin.scheme == Scheme::tcp) return decide_tcp(target.origin);
   auto path = CanonicalPath::parse(target.path);
   if (!path) return tl::unexpected(std::move(path.error()));
   const std::string_view query = target.query.value_or("");
@@ -226,6 +241,11 @@ tl::expected<Permit, Refusal> Policy::decide(const RequestHead& head, const Targ
   if (!limit) return tl::unexpected(std::move(limit.error()));
 
   Permit permit(**rule, target.origin, *limit);
+  permit.is_websocket_ = (*rule)->websocket && is_websocket_handshake(head);
+  if (permit.is_websocket_) {
+    permit.max_request_body_ =
+        (*rule)->max_request_body.value_or(std::numeric_limits<std::uint64_t>::max());
+  }
   auto checked = check_under_rule(head, query, permit, stand_ins_);
   if (!checked) return tl::unexpected(std::move(checked.error()));
   permit.strips_foreign_credential_ =

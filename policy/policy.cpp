@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <limits>
 
 #include "policy/request/guest_credentials.hpp"
 #include "policy/rules/describe.hpp"
@@ -25,9 +26,24 @@ void merge_into(HostRules& rules, const HostRules& more) {
   sort_unique(rules.deny);
 }
 
+// A tunnel would carry HTTP past a deny rule that needs to see the request. So such a rule closes
+// tunnels on each port where the host is known to speak HTTP.
+bool could_be_evaded(const DenyRule& rule, const HostRules& rules, std::uint16_t port) {
+  if (rule.port) return rule.port == port;
+  const auto covers = [&rule](Scheme scheme) {
+    return scheme != Scheme::tcp && rule.scheme.value_or(scheme) == scheme;
+  };
+  return (port == default_port(Scheme::https) && covers(Scheme::https)) ||
+         (port == default_port(Scheme::http) && covers(Scheme::http)) ||
+         std::ranges::any_of(rules.allow, [port, covers](const AllowRule* allow) {
+           return allow->effective_port() == port && covers(allow->scheme);
+         });
+}
+
 // The deny rule that leaves no request possible on this scheme and port.
 const DenyRule* find_closing_rule(const HostRules& rules, Scheme scheme, std::uint16_t port) {
-  const auto found = std::ranges::find_if(rules.deny, [scheme, port](const DenyRule* rule) {
+  const auto found = std::ranges::find_if(rules.deny, [&rules, scheme, port](const DenyRule* rule) {
+    if (scheme == Scheme::tcp && could_be_evaded(*rule, rules, port)) return true;
     return applies_to(*rule, scheme, port) && rule->covers_every_request();
   });
   return found == rules.deny.end() ? nullptr : *found;
@@ -57,6 +73,7 @@ Policy::Policy(std::vector<AllowRule> allow, std::vector<DenyRule> deny)
     : allow_(std::move(allow)), deny_(std::move(deny)) {
   for (std::size_t i = 0; i < allow_.size(); ++i) {
     allow_[i].index = i;
+    has_tcp_rules_ = has_tcp_rules_ || allow_[i].scheme == Scheme::tcp;
     if (!allow_[i].credential.empty()) stand_ins_.push_back(stand_in_for(allow_[i].credential));
   }
   sort_unique(stand_ins_);
@@ -105,6 +122,30 @@ tl::expected<void, Refusal> Policy::admit_tunnel(const Host& host, std::uint16_t
   });
   if (is_open) return {};
   return tl::unexpected(tunnel_refusal(rules, host, port));
+}
+
+bool Policy::is_tcp(const Host& host, std::uint16_t port) const {
+  if (!has_tcp_rules_) return false;
+  const HostRules& rules = rules_for(host);
+  const auto first = std::ranges::find(rules.allow, port, &AllowRule::effective_port);
+  return first != rules.allow.end() && (*first)->scheme == Scheme::tcp;
+}
+
+tl::expected<Permit, Refusal> Policy::decide_tcp(const Origin& origin) const {
+  const HostRules& rules = rules_for(origin.host);
+  const auto first = std::ranges::find(rules.allow, origin.port, &AllowRule::effective_port);
+  if (first != rules.allow.end() && (*first)->scheme != Scheme::tcp) {
+    return tl::unexpected(
+        Refusal{.reason = Reason::scheme_not_allowed,
+                .rule = (*first)->name,
+                .detail = fmt::format("No rule allows a tunnel to {}.", origin.authority()),
+                .allowed = describe_allowed(rules, origin.host)});
+  }
+  if (first == rules.allow.end() || find_closing_rule(rules, Scheme::tcp, origin.port) != nullptr) {
+    return tl::unexpected(tunnel_refusal(rules, origin.host, origin.port));
+  }
+  return Permit(**first, origin,
+                (*first)->max_request_body.value_or(std::numeric_limits<std::uint64_t>::max()));
 }
 
 std::vector<std::uint16_t> Policy::ports() const {

@@ -37,6 +37,9 @@ class Permit {
   // Whether the guest sent a credential of its own, which the rule strips.
   bool strips_foreign_credential() const { return strips_foreign_credential_; }
 
+  // Whether the request asks for a WebSocket, which the rule allows.
+  bool is_websocket() const { return is_websocket_; }
+
  private:
   friend class Policy;
   Permit(const AllowRule& rule, Origin origin, std::uint64_t max_request_body)
@@ -46,6 +49,7 @@ class Permit {
   Origin origin_;
   std::uint64_t max_request_body_;
   bool strips_foreign_credential_ = false;
+  bool is_websocket_ = false;
 };
 
 // The rules that name one host, in the order of the file.
@@ -71,6 +75,11 @@ class Policy {
   // Whether a CONNECT may be accepted. The requests inside still have to pass `decide`.
   tl::expected<void, Refusal> admit_tunnel(const Host& host, std::uint16_t port) const;
 
+  // Whether a connection there is a tcp tunnel: the first allow rule for that host and port says
+  // so. It still has to pass `decide`.
+  bool is_tcp(const Host& host, std::uint16_t port) const;
+  bool has_tcp_rules() const { return has_tcp_rules_; }
+
   // Every stage before the lookup. `target` is what locate() made of `head`.
   tl::expected<Permit, Refusal> decide(const RequestHead& head, const Target& target) const;
 
@@ -88,6 +97,7 @@ class Policy {
   };
   using Index = std::unordered_map<std::string, HostRules, NameHash, std::equal_to<>>;
 
+  tl::expected<Permit, Refusal> decide_tcp(const Origin& origin) const;
   void build_index();
   const HostRules& rules_for(const Host& host) const;
   const HostRules& wildcard_rules_for(const Host& host) const;
@@ -99,6 +109,7 @@ class Policy {
   Index exact_;
   Index wildcard_;
   HostRules unlisted_;
+  bool has_tcp_rules_ = false;
 };
 
 }  // namespace egressd

@@ -51,6 +51,7 @@ class Server::Parts {
         const ServerOptions& options)
       : limits_(fit_to_machine(configuration.limits)),
         listeners_(bound(listeners)),
+        host_addresses_(options.host_addresses),
         own_addresses_(find_own_addresses(listeners_)),
         log_(configuration.log, [this](std::uint64_t n) { metrics_.count_log_failures(n); }),
         guest_tls_(authority),
@@ -62,6 +63,7 @@ class Server::Parts {
     metrics_.set_ca_expiry(authority.expiry());
     const Services services{.limits = limits_,
                             .upstream = reloader_.started().upstream,
+                            .host_addresses = host_addresses_,
                             .ca_pem = authority.certificate_pem(),
                             .guest_tls = guest_tls_,
                             .origin_tls = origin_tls_,
@@ -195,6 +197,7 @@ class Server::Parts {
   // In the order of their dependencies: each is destroyed before what it uses.
   Limits limits_;
   std::vector<BoundListener> listeners_;
+  HostAddresses host_addresses_;
   OwnAddresses own_addresses_;
   Metrics metrics_;
   DecisionLog log_;
@@ -210,7 +213,7 @@ class Server::Parts {
   Drain drain_{loop_};
   Recorder recorder_{log_, metrics_};
   Reloader reloader_;
-  DnsServer dns_{reloader_.tenancy(), recorder_};
+  DnsServer dns_{reloader_.tenancy(), host_addresses_, recorder_};
   Clock::time_point drain_end_;
   Timer drain_check_{loop_, [this] { check_drain(); }};
   Timer housekeeping_{loop_, [this] { keep_house(); }};

@@ -10,6 +10,7 @@
 
 #include "certs/authority.hpp"
 #include "proxy/configuration.hpp"
+#include "proxy/host_addresses.hpp"
 #include "proxy/listeners.hpp"
 #include "proxy/record/record.hpp"
 #include "proxy/reload/result.hpp"
@@ -23,6 +24,7 @@ struct ServerOptions {
   enum class Reloads : std::uint8_t { never, on_request, on_change };
   Reloads reloads = Reloads::never;
   RecordObserver observe;
+  HostAddresses host_addresses;
   bool fetches_ahead = true;         // else a source is first asked when a request needs it
   bool defers_system_roots = false;  // until the first request needs them, for a quick start
 };

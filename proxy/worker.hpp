@@ -11,6 +11,7 @@
 #include "proxy/downstream/guest_tls.hpp"
 #include "proxy/downstream/session.hpp"
 #include "proxy/exchange/passage.hpp"
+#include "proxy/host_addresses.hpp"
 #include "proxy/io/task_group.hpp"
 #include "proxy/record/recorder.hpp"
 #include "proxy/tenancy/admission.hpp"
@@ -23,6 +24,7 @@ namespace egressd {
 struct Services {
   const Limits& limits;
   const UpstreamSettings& upstream;
+  const HostAddresses& host_addresses;
   const std::string& ca_pem;
   GuestTls& guest_tls;
   const OriginTls& origin_tls;

@@ -21,4 +21,10 @@ bool field_lists(const Fields& fields, std::string_view name, std::string_view t
   return false;
 }
 
+bool is_grpc(const Fields& fields) {
+  std::string_view type = find_field(fields, "Content-Type").value_or("");
+  type = take_until(type, ';');
+  return equals_ignoring_case(trim(take_until(type, '+')), "application/grpc");
+}
+
 }  // namespace egressd

@@ -24,6 +24,9 @@ std::optional<std::string_view> find_field(const Fields& fields, std::string_vie
 // Whether any field of that name lists `token` among its comma-separated values, in any case.
 bool field_lists(const Fields& fields, std::string_view name, std::string_view token);
 
+// By its Content-Type. gRPC-Web is not: it is ordinary HTTP.
+bool is_grpc(const Fields& fields);
+
 // How long a body is. `none` differs from a declared length of 0 only in what is written.
 struct BodySize {
   enum class Kind : std::uint8_t { none, declared, chunked, until_close };
@@ -60,6 +63,7 @@ struct RequestHead {
   Fields fields;                         // all of them, in order, Host and framing included
   BodySize body;
   bool is_http10 = false;
+  bool is_http2 = false;
   bool keep_alive = true;
   HeadStorage storage;
 };
@@ -89,6 +93,7 @@ struct OutgoingRequest {
   std::string_view added_query;           // one encoded key=value, written after `query`
   Fields fields;
   BodySize body;
+  bool accepts_trailers = false;  // as gRPC must say
 };
 
 }  // namespace egressd

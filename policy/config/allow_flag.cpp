@@ -61,13 +61,18 @@ Outcome set_path(std::string_view path, AllowRule& rule) {
 }
 
 Outcome fill_rule(std::string_view text, AllowRule& rule) {
-  if (const std::size_t space = text.rfind(' '); space != std::string_view::npos) {
+  const std::size_t space = text.rfind(' ');
+  if (space != std::string_view::npos) {
     if (auto done = set_methods(std::string(text.substr(0, space)), rule); !done) return done;
     text.remove_prefix(space + 1);
   }
-  const auto url = split_typed_url(text);
+  const auto url = split_typed_url(text, TcpUrls::accepted);
   if (!url) return tl::make_unexpected(url.error());
   if (auto done = set_origin(*url, rule); !done) return done;
+  if (rule.scheme == Scheme::tcp &&
+      (space != std::string_view::npos || rule.hosts.front().is_wildcard())) {
+    return tl::make_unexpected("a tunnel goes to one exact host, and has no methods");
+  }
   return set_path(url->rest, rule);
 }
 

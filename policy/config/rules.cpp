@@ -125,6 +125,19 @@ class RuleNames {
   std::unordered_map<std::string, std::size_t> uses_;
 };
 
+void check_tunnel(const ConfigTable& table, const AllowRule& rule) {
+  table.require("port", "port = 22");
+  if (std::ranges::any_of(rule.hosts, &HostPattern::is_wildcard)) {
+    table["host"].error("a tunnel is not inspected, so it goes to exact hosts only; list each one");
+  }
+  for (const char* key : {"methods", "paths", "path_regex", "query", "encoded_slash", "websocket",
+                          "guest_credentials", "credential_headers", "credential_query"}) {
+    if (table[key])
+      table[key].error(
+          fmt::format("a tunnel is not inspected, so `{}` cannot hold; remove it", key));
+  }
+}
+
 AllowRule read_allow_rule(const ConfigTable& table, const Grants& grants, RuleNames& names) {
   AllowRule rule;
   rule.name = names.claim(table["name"]);
@@ -139,6 +152,10 @@ AllowRule read_allow_rule(const ConfigTable& table, const Grants& grants, RuleNa
   rule.path_regex = read_one(table["path_regex"], PathRegex::parse);
   if (const ConfigValue query = table["query"]) rule.query = read_query_patterns(query.table());
   rule.encoded_slash = table["encoded_slash"].boolean().value_or(false);
+  rule.websocket = table["websocket"].boolean().value_or(false);
+  if (rule.scheme == Scheme::tcp) check_tunnel(table, rule);
+  if (rule.websocket && !rule.methods.matches("GET"))
+    table["websocket"].error("a WebSocket opens with GET; add that to `methods`");
   rule.max_request_body = table["max_request_body"].size();
   rule.max_response_body = table["max_response_body"].size();
   rule.addresses = grants.read_addresses(table["addresses"]);
@@ -177,6 +194,10 @@ DenyRule read_deny_rule(const ConfigTable& table, RuleNames& names) {
   if (query && query.entries().empty()) {
     query.error(R"(this `query` names no key; write query.KEY = "*", or remove it)");
   }
+  if (rule.scheme == Scheme::tcp && !rule.covers_every_request()) {
+    table.error(
+        "a tunnel has no method, path or query, so this rule would never fire; remove those");
+  }
   const auto narrows = [&table](const char* key) { return static_cast<bool>(table[key]); };
   if (std::ranges::none_of(
           std::array{"host", "scheme", "port", "methods", "paths", "path_regex", "query"},
@@ -195,6 +216,12 @@ std::optional<GuestCredentials> read_guest_credentials(const ConfigValue& value)
 std::vector<std::string> warnings_about(const AllowRule& rule) {
   std::vector<std::string> warnings;
   for (const HostPattern& host : rule.hosts) {
+    if (rule.scheme == Scheme::tcp) {
+      warnings.push_back(
+          fmt::format("the tcp tunnel to {}:{} is not inspected: a guest can send it anything, "
+                      "under any account",
+                      host.text(), rule.effective_port()));
+    }
     const std::optional<IpAddress>& literal = host.base().literal();
     if (host.is_wildcard()) {
       warnings.push_back(

@@ -59,6 +59,8 @@ class Hearing {
     const auto tunnel = open_tunnel(*first);
     judgement_->refused_at_connect = !tunnel;
     if (!tunnel) return tl::make_unexpected(tunnel.error());
+    // What is sent through a tunnel that is not inspected is not judged.
+    if (tunnel->scheme == Scheme::tcp) return judge_request(*first, *tunnel);
     if (rest_.empty()) return {};
     const auto inner = take_head(rest_);
     if (!inner) return tl::make_unexpected(inner.error());
@@ -77,8 +79,9 @@ class Hearing {
       if (!admitted) return tl::make_unexpected(admitted.error());
     }
     const Scheme usual = target->port == default_port(Scheme::http) ? Scheme::http : Scheme::https;
+    const bool is_raw = policy_->is_tcp(target->host, target->port);
     return Entrance{.kind = Entrance::Kind::tunnel,
-                    .scheme = trial_->tunnel_scheme.value_or(usual),
+                    .scheme = is_raw ? Scheme::tcp : trial_->tunnel_scheme.value_or(usual),
                     .host = target->host,
                     .port = target->port};
   }
@@ -141,8 +144,15 @@ tl::expected<Trial, std::string> make_trial(std::string_view method, std::string
   if (!is_token(method) || breaks_line(url)) {
     return tl::make_unexpected("write a method and then a URL, as in GET https://example.com/path");
   }
-  const auto parts = split_typed_url(url);
+  const auto parts = split_typed_url(url, TcpUrls::accepted);
   if (!parts) return tl::make_unexpected(parts.error());
+  if (parts->scheme == Scheme::tcp) {
+    if (method != "CONNECT" || !headers.empty() || body_size) {
+      return tl::make_unexpected(
+          "write a tunnel as CONNECT tcp://example.com:22, with no headers or body");
+    }
+    return Trial{fmt::format("CONNECT {} HTTP/1.1\r\n\r\n", parts->authority), Scheme::tcp};
+  }
 
   Trial trial{.tunnel_scheme = parts->scheme};
   std::string target = fmt::format("{}{}", parts->rest.starts_with('/') ? "" : "/", parts->rest);

@@ -20,7 +20,10 @@ struct TypedUrl {
   std::string_view rest;  // from the first '/', '?' or '#'
 };
 
-// The error names the fix.
-tl::expected<TypedUrl, std::string> split_typed_url(std::string_view text);
+enum class TcpUrls : std::uint8_t { refused, accepted };
+
+// The error names the fix. A tcp:// URL has a port and no path.
+tl::expected<TypedUrl, std::string> split_typed_url(std::string_view text,
+                                                    TcpUrls tcp = TcpUrls::refused);
 
 }  // namespace egressd

@@ -19,6 +19,9 @@ constexpr auto hop_fields = std::to_array<std::string_view>(
 constexpr auto dropped_request_fields = std::to_array<std::string_view>(
     {"host", "trailer", "http2-settings", "forwarded", "x-original-url", "x-rewrite-url"});
 
+constexpr auto compression_offers =
+    std::to_array<std::string_view>({"grpc-accept-encoding", "sec-websocket-extensions"});
+
 // Alt-Svc would send the guest around the proxy.
 constexpr auto dropped_response_fields = std::to_array<std::string_view>({"alt-svc"});
 
@@ -87,11 +90,23 @@ ForwardedRequest::ForwardedRequest(const RequestHead& head, const Target& target
   request_.query = target.query;
   request_.fields = forwarded_fields(head.fields, permit.rule(), strips);
   request_.body = head.body;
+  request_.accepts_trailers = head.is_http2 && field_lists(head.fields, "te", "trailers");
+  if (!permit.rule().credential.empty()) {
+    // Compressed messages could not be masked.
+    std::erase_if(request_.fields, [](const Field& field) {
+      return field_is_any_of(field.name, compression_offers);
+    });
+  }
+  if (permit.is_websocket()) add_websocket_fields(request_.fields);
   if (strips && target.query && has_credential_parameter(*target.query, permit.rule())) {
     stripped_query_ = without_credentials(*target.query, permit.rule());
     request_.query = stripped_query_;
     if (stripped_query_.empty()) request_.query.reset();
   }
+}
+
+void add_websocket_fields(Fields& fields) {
+  fields.insert(fields.end(), {{"Connection", "Upgrade"}, {"Upgrade", "websocket"}});
 }
 
 void filter_response_fields(Fields& fields) {

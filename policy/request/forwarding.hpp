@@ -30,6 +30,9 @@ class ForwardedRequest {
   OutgoingRequest request_;
 };
 
+// The two that each hop writes for itself.
+void add_websocket_fields(Fields& fields);
+
 // For a reply's head and for its trailers. The writer adds the framing again.
 void filter_response_fields(Fields& fields);
 

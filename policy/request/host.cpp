@@ -113,9 +113,15 @@ std::string_view Host::parent() const {
   return std::string_view(text_).substr(dot + 1);
 }
 
-std::string_view scheme_name(Scheme scheme) { return scheme == Scheme::https ? "https" : "http"; }
+std::string_view scheme_name(Scheme scheme) {
+  if (scheme == Scheme::tcp) return "tcp";
+  return scheme == Scheme::https ? "https" : "http";
+}
 
-std::uint16_t default_port(Scheme scheme) { return scheme == Scheme::https ? 443 : 80; }
+std::uint16_t default_port(Scheme scheme) {
+  if (scheme == Scheme::tcp) return 0;
+  return scheme == Scheme::https ? 443 : 80;
+}
 
 std::optional<Scheme> parse_scheme(std::string_view text) {
   if (equals_ignoring_case(text, "https")) return Scheme::https;

@@ -45,11 +45,12 @@ class Host {
   std::optional<IpAddress> literal_;
 };
 
-enum class Scheme : std::uint8_t { https, http };
+enum class Scheme : std::uint8_t { https, http, tcp };
 
 std::string_view scheme_name(Scheme scheme);
+// 0 for tcp, which has none.
 std::uint16_t default_port(Scheme scheme);
-// In any letter case.
+// In any letter case. Not tcp, which no URL of a guest's may name.
 std::optional<Scheme> parse_scheme(std::string_view text);
 
 struct Origin {

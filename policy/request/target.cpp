@@ -110,6 +110,9 @@ tl::expected<void, Refusal> check_entrance(const Origin& origin, const Entrance&
 }  // namespace
 
 tl::expected<Target, Refusal> locate(const RequestHead& head, const Entrance& entrance) {
+  if (entrance.scheme == Scheme::tcp && entrance.host && entrance.port) {
+    return Target{{Scheme::tcp, *entrance.host, *entrance.port}};
+  }
   if (head.method == "CONNECT") {
     return refuse(Reason::method_not_allowed, "CONNECT is accepted only on the proxy port itself.");
   }

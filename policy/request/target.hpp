@@ -17,7 +17,7 @@ namespace egressd {
 struct Entrance {
   enum class Kind : std::uint8_t { proxy, tunnel, transparent };
   Kind kind = Kind::proxy;
-  Scheme scheme = Scheme::http;       // https if the guest spoke TLS; unused for `proxy`
+  Scheme scheme = Scheme::http;       // https under TLS, tcp if not inspected; not for `proxy`
   std::optional<Host> host;           // the CONNECT target, or a transparent connection's SNI
   std::optional<std::uint16_t> port;  // the CONNECT target's; unused for other kinds
 };
@@ -34,7 +34,8 @@ struct TunnelTarget {
   std::uint16_t port;
 };
 
-// For any request but a CONNECT, which is refused here.
+// For any request but a CONNECT, which is refused here. A tcp tunnel is its own target, with no
+// path.
 tl::expected<Target, Refusal> locate(const RequestHead& head, const Entrance& entrance);
 
 // For a CONNECT. Only its target counts, not its Host field.

@@ -52,6 +52,7 @@ std::string describe_requests(const AllowRule& rule, std::span<const std::string
     if (rule.effective_port() == default_port(rule.scheme)) return base;
     return fmt::format("{}:{}", base, rule.effective_port());
   };
+  if (rule.scheme == Scheme::tcp) return "a tunnel to " + join(hosts, ", ", url);
   std::string out = describe_methods(rule.methods) + " " + join(hosts, ", ", url);
   if (!rule.paths.empty()) out += " " + join(rule.paths, " ", &PathGlob::text);
   if (rule.path_regex) out += " matching " + rule.path_regex->text();
@@ -65,6 +66,7 @@ std::string describe_terms(const AllowRule& rule) {
   if (rule.max_response_body) {
     out += fmt::format("; receives up to {} bytes", *rule.max_response_body);
   }
+  if (rule.websocket) out += "; WebSocket too";
   if (rule.rate) out += "; rate " + rule.rate->text();
   if (!rule.credential.empty())
     out += "; the proxy adds the credential " + printable(rule.credential);
@@ -108,6 +110,7 @@ std::string json_allow_rule(const AllowRule& rule) {
   out +=
       fmt::format(R"(,"scheme":"{}","port":{})", scheme_name(rule.scheme), rule.effective_port());
   if (rule.query) out += R"(,"query":)" + json_query(*rule.query);
+  if (rule.websocket) out += R"(,"websocket":true)";
   if (rule.encoded_slash) out += R"(,"encoded_slash":true)";
   if (rule.max_request_body)
     out += fmt::format(R"(,"max_request_body":{})", *rule.max_request_body);

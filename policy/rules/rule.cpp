@@ -64,8 +64,9 @@ tl::expected<std::string, std::string> parse_allowed_method(std::string_view tex
 
 tl::expected<Scheme, std::string> parse_rule_scheme(std::string_view text) {
   if (const auto scheme = parse_scheme(text)) return *scheme;
+  if (equals_ignoring_case(text, "tcp")) return Scheme::tcp;
   return tl::unexpected(
-      fmt::format("\"{}\" is not a scheme; write \"https\" or \"http\"", printable(text)));
+      fmt::format("\"{}\" is not a scheme; write \"https\", \"http\" or \"tcp\"", printable(text)));
 }
 
 tl::expected<std::uint16_t, std::string> parse_rule_port(std::int64_t number) {

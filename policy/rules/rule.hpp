@@ -55,6 +55,7 @@ struct AllowRule {
   // hyphens.
   std::vector<std::string> credential_headers;
   std::vector<std::string> credential_query;
+  bool websocket = false;
   std::optional<Rate> rate;  // of requests
 
   std::uint16_t effective_port() const { return port.value_or(default_port(scheme)); }

@@ -1,8 +1,11 @@
 #include "proxy/downstream/connection.hpp"
 
 #include "proxy/downstream/http1_downstream.hpp"
+#include "proxy/downstream/http2_server.hpp"
 #include "proxy/downstream/own_reply.hpp"
 #include "proxy/exchange/exchange.hpp"
+#include "proxy/io/socket.hpp"
+#include "wire/tls_hello.hpp"
 
 namespace egressd {
 namespace {
@@ -20,20 +23,71 @@ GuestConnection::GuestConnection(WorkerState& worker, Accepted accepted, Entranc
                worker.drain) {}
 
 Task<> GuestConnection::run() {
-  bool goes_on = true;
-  if (entrance_.kind == Entrance::Kind::transparent) goes_on = co_await look_inside();
+  bool goes_on = false;
+  if (entrance_.kind == Entrance::Kind::transparent) {
+    goes_on = co_await enter_transparently();
+  } else {
+    goes_on = co_await session_.await_input(true);
+    if (goes_on && session_.stream().input().view().front() == socks_version)
+      goes_on = co_await serve_socks();
+  }
   while (goes_on) {
     goes_on = co_await session_.await_input(std::exchange(is_first_request_, false));
     if (goes_on) goes_on = co_await serve_request();
   }
 }
 
-// The first byte tells TLS from cleartext. The address and port that the guest dialled do not
-// count.
+// The address and port that the guest dialled count only for a tcp tunnel, which may name no host.
+Task<bool> GuestConnection::enter_transparently() {
+  std::optional<TunnelTarget> target;
+  if (sandbox()->policy->has_tcp_rules()) {
+    const Endpoint dialled = local_endpoint(session_.stream().descriptor().get());
+    const auto named = worker_.services.host_addresses.find(dialled.address);
+    std::optional<Host> host;
+    if (named != worker_.services.host_addresses.end()) host = named->second;
+    if (!host || !sandbox()->policy->is_tcp(*host, dialled.port)) {
+      bool is_there = co_await session_.await_input(true);
+      if (!is_there) co_return false;
+      Opening opening = read_opening(session_.stream().input().view());
+      while (is_there && opening.kind == Opening::Kind::incomplete) {
+        is_there = co_await session_.read_more();
+        opening = read_opening(session_.stream().input().view());
+      }
+      host = Host::parse(opening.server_name.value_or(""));
+    }
+    if (host && sandbox()->policy->is_tcp(*host, dialled.port))
+      target = TunnelTarget{*host, dialled.port};
+  }
+  bool goes_on = false;
+  if (!target) {
+    goes_on = co_await look_inside();
+  } else if (const Outcome admitted = admit_tunnel(*target); admitted) {
+    goes_on = co_await open_tunnel(*target, TunnelWay::transparent);
+  } else {
+    Record record = new_record(Record::Kind::tcp);
+    record.scheme = Scheme::tcp;
+    record.host = target->host.text();
+    record.port = target->port;
+    turn_away({}, admitted.error(), record, nullptr);
+    session_.stream().reset_on_close();
+  }
+  co_return goes_on;
+}
+
+// The first bytes tell TLS from cleartext, and there HTTP/2 from HTTP/1.
 Task<bool> GuestConnection::look_inside() {
-  const bool has_input = co_await session_.await_input(true);
-  if (!has_input) co_return false;
-  if (session_.stream().input().view().front() != tls_handshake_record) co_return true;
+  bool is_there = co_await session_.await_input(true);
+  if (!is_there) co_return false;
+  const Buffer& input = session_.stream().input();
+  if (input.view().front() != tls_handshake_record) {
+    while (is_there && input.size() < http2_preface_start.size() &&
+           http2_preface_start.starts_with(input.view())) {
+      is_there = co_await session_.read_more();
+    }
+    if (!input.view().starts_with(http2_preface_start)) co_return true;
+    co_await serve_streams();
+    co_return false;
+  }
 
   choose_host_ = [this](std::optional<std::string_view> name) -> std::optional<Host> {
     server_name_ = name.value_or("");
@@ -45,8 +99,12 @@ Task<bool> GuestConnection::look_inside() {
   entrance_.scheme = Scheme::https;
   session_.stream().start_tls(worker_.services.guest_tls.accept(choose_host_));
   const bool is_secured = co_await session_.handshake();
-  if (is_secured && entrance_.host) co_return true;
-  record_failed_handshake();
+  if (!is_secured || !entrance_.host) {
+    record_failed_handshake();
+    co_return false;
+  }
+  if (!session_.stream().has_chosen_http2()) co_return true;
+  co_await serve_streams();
   co_return false;
 }
 
@@ -92,8 +150,7 @@ Task<bool> GuestConnection::serve_request() {
     caller_.login = worker_.tenancy->takes_tokens() ? read_login(head->fields) : std::nullopt;
   }
   if (is_for_proxy && head->method == "CONNECT") {
-    goes_on = co_await open_tunnel(*head);
-    if (goes_on && entrance_.kind == Entrance::Kind::tunnel) goes_on = co_await look_inside();
+    goes_on = co_await serve_connect(*head);
     co_return goes_on;
   }
   Tenancy::SandboxPtr current = sandbox();
@@ -111,49 +168,76 @@ Task<bool> GuestConnection::serve_request() {
   co_return goes_on;
 }
 
-Task<bool> GuestConnection::open_tunnel(const RequestHead& head) {
+Outcome GuestConnection::admit_tunnel(const TunnelTarget& target) {
+  const Sandbox& current = *sandbox();
+  if (Outcome entered = enter(current); !entered || target.host.is_internal()) return entered;
+  return current.policy->admit_tunnel(target.host, target.port);
+}
+
+Task<bool> GuestConnection::serve_connect(const RequestHead& head) {
   const auto target = locate_tunnel(head);
-  Outcome admitted = enter(*sandbox());
+  Outcome admitted = target ? admit_tunnel(*target) : enter(*sandbox());
   if (admitted && !target) admitted = tl::unexpected(target.error());
-  if (admitted && !target->host.is_internal()) {
-    admitted = sandbox()->policy->admit_tunnel(target->host, target->port);
-  }
-  if (!admitted) {
-    Record record = new_record(Record::Kind::connect);
-    if (target) {
-      record.host = target->host.text();
-      record.port = target->port;
-    }
-    const bool goes_on = co_await refuse_request(head, admitted.error(), record);
+  bool goes_on = false;
+  if (admitted) {
+    goes_on = co_await open_tunnel(*target, TunnelWay::connect);
     co_return goes_on;
   }
-  entrance_ = Entrance{.kind = Entrance::Kind::tunnel, .host = target->host, .port = target->port};
+  Record record = new_record(Record::Kind::connect);
+  if (target) {
+    record.host = target->host.text();
+    record.port = target->port;
+  }
+  goes_on = co_await refuse_request(head, admitted.error(), record);
+  co_return goes_on;
+}
+
+// It has just been admitted.
+Task<bool> GuestConnection::open_tunnel(TunnelTarget target, TunnelWay way) {
+  entrance_ = Entrance{.kind = Entrance::Kind::tunnel, .host = target.host, .port = target.port};
+  bool goes_on = false;
+  if (sandbox()->policy->is_tcp(target.host, target.port)) {
+    entrance_.scheme = Scheme::tcp;
+    const RequestHead head{.method = "CONNECT"};
+    TunnelDownstream downstream(session_.stream(), way);
+    co_await run_exchange(worker_, caller_, sandbox(), entrance_, head, downstream);
+    goes_on = co_await session_.finish_reply(downstream.finish());
+    co_return goes_on;
+  }
   is_first_request_ = true;
-  session_.stream().output().append("HTTP/1.1 200 Connection established\r\n\r\n");
-  const bool is_sent = co_await session_.flush();
-  co_return is_sent;
+  announce_tunnel(session_.stream(), way);
+  goes_on = co_await session_.flush();
+  if (goes_on) goes_on = co_await look_inside();
+  co_return goes_on;
 }
 
 Task<bool> GuestConnection::refuse_request(const RequestHead& head, const Refusal& refusal,
                                            Record record) {
+  if (refusal.reason == Reason::client_closed) {
+    turn_away(head, refusal, record, nullptr);
+    co_return false;
+  }
+  Http1Downstream downstream(session_, head);
+  // git and Maven send their login only after a 407, and on the same connection.
+  if (refusal.reason != Reason::unidentified || entrance_.kind != Entrance::Kind::proxy)
+    downstream.close_after_reply();
+  turn_away(head, refusal, record, &downstream);
+  const bool goes_on = co_await session_.finish_reply(downstream.ending());
+  co_return goes_on;
+}
+
+void GuestConnection::turn_away(const RequestHead& head, const Refusal& refusal, Record record,
+                                Downstream* downstream) {
   record.method = head.method;
   record.reason = refusal.reason;
   record.rule = refusal.rule;
   record.detail = refusal.detail;
-  if (refusal.reason == Reason::client_closed) {
-    worker_.recorder.record(*sandbox(), record);
-    co_return false;
+  if (downstream != nullptr) {
+    record.status =
+        send_refusal(*downstream, head, refusal,
+                     {record.id, sandbox()->describe, entrance_.kind == Entrance::Kind::proxy});
   }
-  // git and Maven send their login only after a 407, and on the same connection.
-  const bool asks_for_login =
-      refusal.reason == Reason::unidentified && entrance_.kind == Entrance::Kind::proxy;
-  Http1Downstream downstream(session_, head);
-  if (!asks_for_login) downstream.close_after_reply();
-  record.status =
-      send_refusal(downstream, head, refusal, {record.id, sandbox()->describe, asks_for_login});
   worker_.recorder.record(*sandbox(), record);
-  const bool goes_on = co_await session_.finish_reply(downstream.ending());
-  co_return goes_on;
 }
 
 Record GuestConnection::new_record(Record::Kind kind) const {

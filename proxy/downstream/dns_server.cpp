@@ -127,6 +127,9 @@ bool DnsServer::answer(std::string_view message, const Endpoint& client, const I
   } else {
     const std::span<const IpAddress> fixed = tenancy_->configuration().dns_answer;
     reply.addresses = fixed.empty() ? std::span(&asked, 1) : fixed;
+    for (const auto& [address, named] : host_addresses_) {
+      if (named == *host) reply.addresses = std::span(&address, 1);
+    }
     record.reason.reset();
   }
   write_dns_reply(reply_, *query, reply, transport);

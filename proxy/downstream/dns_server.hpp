@@ -6,6 +6,7 @@
 #include <string>
 
 #include "proxy/downstream/session.hpp"
+#include "proxy/host_addresses.hpp"
 #include "proxy/record/recorder.hpp"
 #include "proxy/tenancy/tenancy.hpp"
 #include "wire/dns.hpp"
@@ -15,8 +16,9 @@ namespace egressd {
 class DnsServer {
  public:
   // `tenancy` is read anew for each query.
-  DnsServer(const std::shared_ptr<const Tenancy>& tenancy, Recorder& recorder)
-      : tenancy_(tenancy), recorder_(recorder) {}
+  DnsServer(const std::shared_ptr<const Tenancy>& tenancy, const HostAddresses& host_addresses,
+            Recorder& recorder)
+      : tenancy_(tenancy), host_addresses_(host_addresses), recorder_(recorder) {}
 
   Task<> serve_udp(EventLoop& loop, FileDescriptor socket);
   Task<> serve_tcp(Session& session, Endpoint client);
@@ -29,6 +31,7 @@ class DnsServer {
               DnsTransport transport);
 
   const std::shared_ptr<const Tenancy>& tenancy_;
+  const HostAddresses& host_addresses_;
   Recorder& recorder_;
   std::string reply_;
 };

@@ -9,7 +9,7 @@ namespace {
 
 int choose_protocol(SSL* /*tls*/, const unsigned char** chosen, unsigned char* chosen_size,
                     const unsigned char* offered, unsigned offered_size, void* /*unused*/) {
-  constexpr std::string_view ours = "\x08http/1.1\x08http/1.0";
+  constexpr std::string_view ours = "\x02h2\x08http/1.1\x08http/1.0";
   unsigned char* match = nullptr;
   const int result = SSL_select_next_proto(&match, chosen_size,
                                            reinterpret_cast<const unsigned char*>(ours.data()),

@@ -45,6 +45,7 @@ Downstream::Presence Http1Downstream::presence() {
 }
 
 Ending Http1Downstream::ending() const {
+  if (is_taken_over()) return is_aborted_ ? Ending::reset : Ending::close;
   const bool is_complete = has_written_all() && !is_aborted_;
   if (outgoing().kind == BodySize::Kind::until_close) {
     return is_complete && stream().output().empty() ? Ending::close : Ending::reset;

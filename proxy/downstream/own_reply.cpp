@@ -105,6 +105,21 @@ std::string refusal_text(const Refusal& refusal, std::string_view allowed) {
   return text;
 }
 
+// PERMISSION_DENIED for a refusal, UNAVAILABLE for a failure.
+std::string_view grpc_status(Reason reason) { return reason_status(reason) < 500 ? "7" : "14"; }
+
+// The text is printable ASCII, of which only '%' needs encoding.
+std::string grpc_message(const Refusal& refusal) {
+  std::string message;
+  for (const char c :
+       fmt::format("Blocked by egressd ({}). {}", reason_name(refusal.reason), refusal.detail)) {
+    message += c == '%' ? "%25" : std::string(1, c);
+  }
+  return message;
+}
+
+bool speaks_grpc(const RequestHead& request) { return request.is_http2 && is_grpc(request.fields); }
+
 double quality(std::string_view parameters) {
   double value = 1;
   while (!parameters.empty()) {
@@ -151,6 +166,15 @@ void send_page(Downstream& downstream, const RequestHead& request, const Page& p
   send(downstream, request, std::move(head), page.body);
 }
 
+void cut_reply(Downstream& downstream, const RequestHead& request, const Refusal& refusal) {
+  if (!speaks_grpc(request) || reason_status(refusal.reason) >= 500)
+    return downstream.abort_reply();
+  const std::string message = grpc_message(refusal);
+  downstream.end_with_trailers_or_abort({{"grpc-status", grpc_status(refusal.reason)},
+                                         {"grpc-message", message},
+                                         {"egressd-reason", reason_name(refusal.reason)}});
+}
+
 Task<bool> stream_page(EventLoop& loop, Clock::duration idle_timeout, Downstream& downstream,
                        const RequestHead& request, const Page& page) {
   ResponseHead head{.status = 200, .reason = "OK", .fields = {{"Content-Type", page.content_type}}};
@@ -191,6 +215,16 @@ unsigned send_refusal(Downstream& downstream, const RequestHead& request, const 
   if (code == 407) head.fields.push_back({"Proxy-Authenticate", R"(Basic realm="egressd")"});
   const std::string wait = refusal.retry_after ? std::to_string(refusal.retry_after->count()) : "";
   if (!wait.empty()) head.fields.push_back({"Retry-After", wait});
+  if (speaks_grpc(request)) {
+    const std::string message = grpc_message(refusal);
+    head.status = 200;
+    std::ranges::find(head.fields, "Content-Type", &Field::name)->value = "application/grpc";
+    head.fields.insert(head.fields.end(),
+                       {{"grpc-status", grpc_status(refusal.reason)}, {"grpc-message", message}});
+    downstream.send_head(head);
+    downstream.end_body({});
+    return code;
+  }
   send(downstream, request, std::move(head),
        as_json ? refusal_json(refusal, request_id, allowed) : refusal_text(refusal, allowed));
   return code;

@@ -32,6 +32,10 @@ void send_page(Downstream& downstream, const RequestHead& request, const Page& p
 unsigned send_refusal(Downstream& downstream, const RequestHead& request, const Refusal& refusal,
                       const RefusalManner& manner);
 
+// Ends a reply that has begun: with the reason where the protocol has room for one, and always in a
+// way that the guest cannot take for success.
+void cut_reply(Downstream& downstream, const RequestHead& request, const Refusal& refusal);
+
 // Copies only as much of the shared body as the guest is taking. False if the guest left or
 // stalled.
 Task<bool> stream_page(EventLoop& loop, Clock::duration idle_timeout, Downstream& downstream,

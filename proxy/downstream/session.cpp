@@ -5,8 +5,6 @@
 namespace egressd {
 namespace {
 
-// A client that has only just connected is about to send, and would not try again.
-constexpr std::chrono::seconds first_request_grace{1};
 constexpr std::chrono::seconds longest_linger_silence{2};
 constexpr std::chrono::seconds longest_linger{20};
 constexpr unsigned messages_per_turn = 4;
@@ -44,6 +42,11 @@ Task<bool> Session::read_at_least(std::size_t size) {
     if (state != Io::done) co_return false;
   }
   co_return true;
+}
+
+Task<bool> Session::read_more() {
+  const Io state = co_await keep_trying(fill);
+  co_return state == Io::done;
 }
 
 Task<tl::expected<RequestHead, Refusal>> Session::read_head() {

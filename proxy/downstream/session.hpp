@@ -12,6 +12,9 @@
 
 namespace egressd {
 
+// In a drain, a client that has only just connected is about to send, and would not try again.
+inline constexpr std::chrono::seconds first_request_grace{1};
+
 // Tells one loop's connections that the server is stopping.
 struct Drain {
   explicit Drain(EventLoop& loop) : signal(loop) {}
@@ -49,6 +52,8 @@ class Session {
   Task<bool> await_input(bool is_first);
   // Whether input() grew to `size` bytes in time.
   Task<bool> read_at_least(std::size_t size);
+  // The same for any growth, in what is left of the time of the last wait.
+  Task<bool> read_more();
   Task<tl::expected<RequestHead, Refusal>> read_head();
   Task<bool> handshake();
   Task<bool> flush();

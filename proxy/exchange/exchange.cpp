@@ -5,6 +5,7 @@
 #include "proxy/downstream/own_reply.hpp"
 #include "proxy/exchange/aws_signing.hpp"
 #include "proxy/exchange/relay.hpp"
+#include "proxy/exchange/splice.hpp"
 #include "proxy/exchange/token_wait.hpp"
 #include "proxy/witness/routes.hpp"
 
@@ -18,6 +19,11 @@ bool can_replay(const RequestHead& head) {
   const std::string_view method = head.method;
   return head.body.is_empty() && (method == "GET" || method == "HEAD" || method == "OPTIONS" ||
                                   method == "PUT" || method == "DELETE");
+}
+
+Dialect dialect_for(const RequestHead& head, const Permit& permit) {
+  if (permit.is_websocket() || permit.origin().scheme == Scheme::tcp) return Dialect::only_http1;
+  return head.is_http2 ? Dialect::http2 : Dialect::http1;
 }
 
 // What the guest chose to send, before the body.
@@ -92,26 +98,36 @@ class Exchange {
 
     record_.reached_out = true;
     const AccountId account = sandbox_->account->id();
+    const Dialect dialect = dialect_for(head_, permit);
     std::unique_ptr<Upstream> upstream =
-        worker_.pool.take(account, permit, worker_.own_addresses, !can_replay(head_));
+        worker_.pool.take(account, permit, dialect, worker_.own_addresses, !can_replay(head_));
     while (true) {
       if (!upstream) {
-        auto connected = co_await worker_.connector.connect(account, permit, worker_.own_addresses);
+        auto connected =
+            co_await worker_.connector.connect(account, permit, worker_.own_addresses, dialect);
         if (!connected) co_return fail_to_connect(std::move(connected.error()));
         upstream = std::move(*connected);
       }
       Outcome outcome = passage.arrive_at(upstream->address());
+      if (outcome && permit.origin().scheme == Scheme::tcp) {
+        record_.address = upstream->address();
+        record_.status = 200;
+        downstream_.send_interim({.status = record_.status});
+        outcome = co_await take_over(*upstream);
+        co_return outcome;
+      }
       if (outcome) outcome = send_head(*upstream, permit, token_.get());
       if (outcome) {
         Downstream& guest = signing_ ? signing_->downstream() : downstream_;
         outcome = co_await relay(worker_.loop, worker_.services.limits, guest, *upstream, passage,
                                  token_, record_);
       }
+      if (outcome && record_.status == 101) outcome = co_await take_over(*upstream);
       if (outcome) break;
       if (!is_worth_replaying(outcome.error(), *upstream)) co_return outcome;
       upstream.reset();
     }
-    worker_.pool.put(account, permit.origin(), std::move(upstream));
+    worker_.pool.put(account, permit.origin(), dialect, std::move(upstream));
     co_return Outcome();
   }
 
@@ -129,7 +145,7 @@ class Exchange {
       downstream_.close_after_reply();
     }
     if (record_.status != 0 || refusal_.reason == Reason::client_closed) {
-      downstream_.abort_reply();
+      cut_reply(downstream_, head_, refusal_);
       return;
     }
     const Sandbox& latest = passage_ ? *passage_->sandbox() : *sandbox_;
@@ -138,6 +154,7 @@ class Exchange {
 
  private:
   void note(const Target& target) {
+    if (target.origin.scheme == Scheme::tcp) record_.kind = Record::Kind::tcp;
     record_.scheme = target.origin.scheme;
     record_.host = target.origin.host.text();
     record_.port = target.origin.port;
@@ -175,6 +192,17 @@ class Exchange {
     record_.status = page->status;
     send_page(downstream_, head_, *page);
     return {};
+  }
+
+  Task<Outcome> take_over(Upstream& upstream) {
+    Stream* guest = downstream_.take_over();
+    Stream* origin = upstream.take_over();
+    if (guest == nullptr || origin == nullptr)
+      co_return refuse(Reason::upstream_protocol, "HTTP/2 carries no tunnel.");
+    const SpliceEnds ends{*guest, *origin};
+    Outcome outcome = co_await splice(worker_.loop, worker_.services.limits.idle_timeout, ends,
+                                      *passage_, token_, record_);
+    co_return outcome;
   }
 
   // Before the lookup, since a name under a wildcard is data too.

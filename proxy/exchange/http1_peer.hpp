@@ -16,6 +16,11 @@ class Http1Peer : public Side {
   Io flush(Flush extent) override { return stream_.flush(extent); }
   std::size_t backlog() override { return stream_.output().size(); }
 
+  Stream* take_over() override {
+    is_taken_over_ = true;
+    return &stream_;
+  }
+
   BodyPiece read_body() override {
     using Kind = BodyPiece::Kind;
     Buffer& input = stream_.input();
@@ -56,6 +61,7 @@ class Http1Peer : public Side {
   Stream& stream() const { return stream_; }
   BodyDecoder& decoder() { return decoder_; }
   BodySize outgoing() const { return outgoing_; }
+  bool is_taken_over() const { return is_taken_over_; }
   bool framing_broke() const { return framing_broke_; }
   bool has_read_all() const { return decoder_.is_done() && !framing_broke_; }
   bool has_written_all() const { return outgoing_ended_; }
@@ -72,6 +78,7 @@ class Http1Peer : public Side {
   BodySize outgoing_;
   bool outgoing_ended_ = false;
   bool framing_broke_ = false;
+  bool is_taken_over_ = false;
 };
 
 }  // namespace egressd

@@ -34,6 +34,7 @@ class Passage : public Link {
 
   // Under the latest policy. It is not to be held across a wait.
   const Permit& permit() const { return renewed_ ? *renewed_ : judged_.permit; }
+  const RequestHead& head() const { return judged_.head; }
   const std::shared_ptr<const Sandbox>& sandbox() const { return sandbox_; }
   const std::optional<Refusal>& revocation() const { return revocation_; }
 

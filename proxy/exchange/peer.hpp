@@ -36,6 +36,10 @@ class Peer {
   virtual void end_body(const Fields& trailers) = 0;
   virtual Io flush(Flush extent) = 0;
   virtual std::size_t backlog() = 0;
+
+  // The connection itself, for a tunnel or a WebSocket, after which it carries no more HTTP. Null
+  // in HTTP/2.
+  virtual Stream* take_over() { return nullptr; }
 };
 
 // The guest. Its request's trailers cannot be read: the gate has not seen them.
@@ -52,6 +56,8 @@ class Downstream : public Peer {
 
   // Ends a reply that has begun, in a way that the guest cannot take for its end.
   virtual void abort_reply() = 0;
+  // The same for gRPC, whose trailers say how a call ended.
+  virtual void end_with_trailers_or_abort(const Fields& /*trailers*/) { abort_reply(); }
 };
 
 // One connection to an origin, whose certificate was verified if the scheme is https.
@@ -59,6 +65,7 @@ class Upstream : public Peer {
  public:
   virtual const IpAddress& address() const = 0;
   virtual Clock::time_point opened() const = 0;
+  virtual bool is_http2() const { return false; }
 
   virtual void send_head(const OutgoingRequest& request, bool holds_secret) = 0;
 

@@ -6,6 +6,7 @@
 
 #include "broker/masker.hpp"
 #include "policy/request/forwarding.hpp"
+#include "proxy/exchange/websocket.hpp"
 #include "wire/ascii.hpp"
 
 namespace egressd {
@@ -49,7 +50,7 @@ class Relay {
     if (is_delivered && (request_ == Phase::done || record_.status >= 300)) return Outcome();
 
     const Downstream::Presence presence = downstream_.presence();
-    if (presence == Downstream::Presence::gone) return guest_left();
+    if (presence == Downstream::Presence::gone) return is_delivered ? Outcome() : guest_left();
     if (presence == Downstream::Presence::stopped_sending && !guest_stopped_) {
       guest_stopped_ = made_progress_ = true;
     }
@@ -134,10 +135,21 @@ class Relay {
     if (!read) return bad_reply(read.error());
     if (!*read) return false;
     ResponseHead& head = **read;
-    if (head.status == 101) return bad_reply("it switched protocols unasked");
+    const bool switches = head.status == 101;
+    if (switches && !passage_.permit().is_websocket())
+      return bad_reply("it switched protocols unasked");
+    if (switches && !accepts_websocket(head, passage_.head()))
+      return bad_reply("its 101 does not accept this WebSocket");
     if (exceeds_reply_limit(head.body.length)) return reply_too_large();
     filter_response_fields(head.fields);
     if (token_) token_->mask(head.storage.bytes());
+    if (switches) {
+      add_websocket_fields(head.fields);
+      record_.status = head.status;
+      downstream_.send_interim(head);
+      reply_ = Phase::flushing;
+      return true;
+    }
     if (head.status < 200) {
       if (++interim_replies_ > max_interim_replies) return bad_reply("too many 1xx replies");
       downstream_.send_interim(head);
@@ -151,7 +163,9 @@ class Relay {
   }
 
   void note_reply_to_token(const ResponseHead& head) {
-    masker_.emplace(token_);
+    std::optional<MessageEnds> messages;
+    if (is_grpc(head.fields)) messages.emplace(MessageEnds::Framing::grpc);
+    masker_.emplace(token_, std::move(messages));
     record_.is_unscanned =
         !head.body.is_empty() && std::ranges::any_of(head.fields, [](const Field& field) {
           return equals_ignoring_case(field.name, "Content-Encoding") &&

@@ -17,7 +17,8 @@
 namespace egressd {
 
 // The request's head is already queued upstream. `token`, if any, is masked in the reply. Keeps the
-// record's byte counts, and sets its status once the reply's head is on its way to the guest.
+// record's byte counts, and sets its status once the reply's head is on its way to the guest. It
+// ends early, with status 101, when a WebSocket has been accepted.
 Task<Outcome> relay(EventLoop& loop, const Limits& limits, Downstream& downstream,
                     Upstream& upstream, Passage& passage, const std::shared_ptr<const Token>& token,
                     Record& record);

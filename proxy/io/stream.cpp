@@ -112,6 +112,13 @@ Io Stream::handshake() {
   return result == 1 ? Io::done : tls_state(result);
 }
 
+bool Stream::has_chosen_http2() const {
+  const unsigned char* name = nullptr;
+  unsigned size = 0;
+  if (tls_) SSL_get0_alpn_selected(tls_.get(), &name, &size);
+  return size == 2 && name[0] == 'h' && name[1] == '2';
+}
+
 Io Stream::fill() {
   if (read_failed_) return Io::failed;
   if (close_notified_) return Io::closed;

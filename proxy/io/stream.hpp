@@ -43,6 +43,7 @@ class Stream {
   void start_tls(SslPtr tls);
   Io handshake();
   const std::string& tls_failure() const { return tls_failure_; }
+  bool has_chosen_http2() const;
   SSL* tls() const { return tls_.get(); }
 
   // Asks the kernel, rather than the event loop's last news, whether nothing waits to be read.

@@ -10,7 +10,7 @@ namespace egressd {
 namespace {
 
 std::string_view kind_name(Record::Kind kind) {
-  constexpr std::array<std::string_view, 4> names{"http", "connect", "tls", "dns"};
+  constexpr std::array<std::string_view, 5> names{"http", "connect", "tls", "dns", "tcp"};
   return names[static_cast<std::size_t>(kind)];
 }
 

@@ -24,7 +24,7 @@ std::string_view verdict_name(Verdict verdict);
 Verdict verdict_for(std::optional<Reason> reason);
 
 struct Record {
-  enum class Kind : std::uint8_t { http, connect, tls, dns };
+  enum class Kind : std::uint8_t { http, connect, tls, dns, tcp };
 
   Kind kind = Kind::http;
   std::uint64_t id = 0;

@@ -28,6 +28,14 @@ tl::expected<void, Refusal> Admission::Ticket::enter(const Sandbox& sandbox) {
   return {};
 }
 
+tl::expected<std::unique_ptr<Admission::Ticket>, Refusal> Admission::Ticket::another(
+    const Sandbox& sandbox) const {
+  auto ticket = std::make_unique<Ticket>(admission_, client_);
+  if (auto entered = ticket->enter(sandbox); !entered)
+    return tl::unexpected(std::move(entered.error()));
+  return ticket;
+}
+
 Admission::Admission(std::size_t most, std::size_t most_per_client, Metrics& metrics)
     : most_per_client_(most_per_client),
       lobby_size_(std::clamp<std::size_t>(most / 8, 8, 1024)),

@@ -32,6 +32,9 @@ class Admission {
     // be kept only long enough to be told so.
     tl::expected<void, Refusal> enter(const Sandbox& sandbox);
 
+    // One more place for the same client, for a further stream on its connection.
+    tl::expected<std::unique_ptr<Ticket>, Refusal> another(const Sandbox& sandbox) const;
+
    private:
     friend class Admission;
     enum class Place : std::uint8_t { none, lobby, pushed_out, over_cap, admitted };

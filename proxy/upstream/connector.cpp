@@ -5,6 +5,7 @@
 #include "proxy/io/notice.hpp"
 #include "proxy/upstream/dialer.hpp"
 #include "proxy/upstream/http1_upstream.hpp"
+#include "proxy/upstream/http2_upstream.hpp"
 
 namespace egressd {
 namespace {
@@ -23,7 +24,7 @@ Refusal dial_refusal(const Origin& origin, int error) {
 }  // namespace
 
 Task<tl::expected<std::unique_ptr<Upstream>, ConnectFailure>> Connector::connect(
-    AccountId account, const Permit& permit, const OwnAddresses& own) {
+    AccountId account, const Permit& permit, const OwnAddresses& own, Dialect dialect) {
   const Origin& origin = permit.origin();
   const Clock::time_point deadline = loop_.now() + timeout_;
 
@@ -33,20 +34,31 @@ Task<tl::expected<std::unique_ptr<Upstream>, ConnectFailure>> Connector::connect
   const auto vetted = vet_addresses(permit, *answers, own);
   if (!vetted) co_return failure(vetted.error(), answers->front());
 
-  auto dialled = co_await dial(loop_, buffers_, *vetted, deadline - loop_.now());
-  if (!dialled) {
-    co_return failure(dial_refusal(origin, dialled.error()), vetted->front().endpoint().address);
+  for (bool offers_http2 = dialect == Dialect::http2;; offers_http2 = true) {
+    auto dialled = co_await dial(loop_, buffers_, *vetted, deadline - loop_.now());
+    if (!dialled) {
+      co_return failure(dial_refusal(origin, dialled.error()), vetted->front().endpoint().address);
+    }
+    Stream& stream = *dialled->stream;
+    if (origin.scheme == Scheme::https) {
+      const auto secured =
+          co_await secure(stream, origin.host, offers_http2, deadline - loop_.now());
+      const bool wants_http2 =
+          stream.tls_failure().find("no application protocol") != std::string::npos;
+      if (!secured && wants_http2 && !offers_http2 && dialect == Dialect::http1) continue;
+      if (!secured) co_return failure(secured.error(), dialled->address);
+    }
+    // In cleartext there is only the guest's word that the origin knows HTTP/2.
+    if (origin.scheme == Scheme::http ? offers_http2 : stream.has_chosen_http2()) {
+      co_return make_http2_upstream(loop_, buffers_, std::move(dialled->stream), dialled->address);
+    }
+    co_return make_http1_upstream(std::move(dialled->stream), dialled->address, loop_.now());
   }
-  if (origin.scheme == Scheme::https) {
-    const auto secured = co_await secure(*dialled->stream, origin.host, deadline - loop_.now());
-    if (!secured) co_return failure(secured.error(), dialled->address);
-  }
-  co_return make_http1_upstream(std::move(dialled->stream), dialled->address, loop_.now());
 }
 
 Task<tl::expected<void, Refusal>> Connector::secure(Stream& stream, const Host& host,
-                                                    Clock::duration timeout) {
-  SslPtr tls = tls_.client_for(host);
+                                                    bool offers_http2, Clock::duration timeout) {
+  SslPtr tls = tls_.client_for(host, offers_http2);
   if (!tls) co_return refuse(Reason::internal_error, "TLS could not start: " + openssl_error());
   stream.start_tls(std::move(tls));
   Timer deadline(loop_, stream.activity());

@@ -9,6 +9,7 @@
 #include "policy/address.hpp"
 #include "proxy/exchange/peer.hpp"
 #include "proxy/settings.hpp"
+#include "proxy/upstream/dialect.hpp"
 #include "proxy/upstream/origin_tls.hpp"
 #include "proxy/upstream/resolver.hpp"
 
@@ -29,14 +30,14 @@ class Connector {
         timeout_(timeout),
         resolver_(loop, settings.resolvers) {}
 
-  Task<tl::expected<std::unique_ptr<Upstream>, ConnectFailure>> connect(AccountId account,
-                                                                        const Permit& permit,
-                                                                        const OwnAddresses& own);
+  Task<tl::expected<std::unique_ptr<Upstream>, ConnectFailure>> connect(
+      AccountId account, const Permit& permit, const OwnAddresses& own,
+      Dialect dialect = Dialect::http1);
 
   Resolver& resolver() { return resolver_; }
 
  private:
-  Task<tl::expected<void, Refusal>> secure(Stream& stream, const Host& host,
+  Task<tl::expected<void, Refusal>> secure(Stream& stream, const Host& host, bool offers_http2,
                                            Clock::duration timeout);
 
   EventLoop& loop_;

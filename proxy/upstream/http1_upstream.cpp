@@ -40,9 +40,9 @@ class Http1Upstream final : public Http1Peer<Upstream> {
 
   bool is_idle(bool make_sure) override {
     // Bytes that nobody asked for would be taken for the reply to the next request.
-    return stays_open_ && has_read_all() && has_written_all() && stream().flush() == Io::done &&
-           stream().input().empty() && stream().fill() == Io::wait &&
-           (!make_sure || stream().is_silent_now());
+    return stays_open_ && !is_taken_over() && has_read_all() && has_written_all() &&
+           stream().flush() == Io::done && stream().input().empty() &&
+           stream().fill() == Io::wait && (!make_sure || stream().is_silent_now());
   }
 
  private:

@@ -19,7 +19,7 @@ void OriginTls::load_system_roots() const {
   std::call_once(roots_loaded_, trust_system_roots, context_.get());
 }
 
-SslPtr OriginTls::client_for(const Host& host) const {
+SslPtr OriginTls::client_for(const Host& host, bool offers_http2) const {
   load_system_roots();
   SslPtr tls(SSL_new(context_.get()));
   if (!tls) return nullptr;
@@ -32,9 +32,10 @@ SslPtr OriginTls::client_for(const Host& host) const {
                          ? X509_VERIFY_PARAM_set1_ip_asc(wanted, name.c_str()) == 1
                          : X509_VERIFY_PARAM_set1_host(wanted, name.data(), name.size()) == 1 &&
                                SSL_set_tlsext_host_name(tls.get(), name.c_str()) == 1;
-  constexpr std::string_view protocols = "\x08http/1.1";
+  const std::string_view protocols = offers_http2 ? "\x02h2\x08http/1.1" : "\x08http/1.1";
   const auto* list = reinterpret_cast<const unsigned char*>(protocols.data());
-  if (!named || SSL_set_alpn_protos(tls.get(), list, protocols.size()) != 0) return nullptr;
+  if (!named || SSL_set_alpn_protos(tls.get(), list, static_cast<unsigned>(protocols.size())) != 0)
+    return nullptr;
   return tls;
 }
 

@@ -22,7 +22,7 @@ class OriginTls {
   void load_system_roots() const;
 
   // A client whose handshake succeeds only with `host`. Null on failure.
-  SslPtr client_for(const Host& host) const;
+  SslPtr client_for(const Host& host, bool offers_http2) const;
 
  private:
   SslContextPtr context_;

@@ -19,12 +19,20 @@ UpstreamPool::UpstreamPool(EventLoop& loop, Clock::duration idle_limit)
 }
 
 std::unique_ptr<Upstream> UpstreamPool::take(AccountId account, const Permit& permit,
-                                             const OwnAddresses& own, bool make_sure) {
+                                             Dialect dialect, const OwnAddresses& own,
+                                             bool make_sure) {
   const auto found = idle_.find(permit.origin());
   if (found == idle_.end()) return nullptr;
   std::vector<Idle>& candidates = found->second;
   for (auto idle = candidates.end(); idle != candidates.begin();) {
     --idle;
+    // gRPC must not land on HTTP/1.1 because another request did not ask for more.
+    const bool is_usable =
+        dialect == Dialect::http2
+            ? idle->was_offered_http2
+            : !idle->upstream->is_http2() ||
+                  (dialect == Dialect::http1 && permit.origin().scheme == Scheme::https);
+    if (!is_usable) continue;
     if (idle->account != account || !vet_address(permit, idle->upstream->address(), own)) continue;
     const bool is_fresh = idle->expiry > loop_.now();
     std::unique_ptr<Upstream> upstream = std::move(idle->upstream);
@@ -35,11 +43,12 @@ std::unique_ptr<Upstream> UpstreamPool::take(AccountId account, const Permit& pe
   return nullptr;
 }
 
-void UpstreamPool::put(AccountId account, const Origin& origin,
+void UpstreamPool::put(AccountId account, const Origin& origin, Dialect dialect,
                        std::unique_ptr<Upstream> upstream) {
   const bool is_young = loop_.now() - upstream->opened() < longest_reuse;
   if (!places_.has_room_for(account) || !is_young || !upstream->is_idle(false)) return;
-  idle_[origin].push_back({account, std::move(upstream), loop_.now() + idle_limit_});
+  idle_[origin].push_back({account, dialect == Dialect::http2 || upstream->is_http2(),
+                           std::move(upstream), loop_.now() + idle_limit_});
   places_.take(account);
 }
 

@@ -9,6 +9,7 @@
 #include "policy/address.hpp"
 #include "proxy/exchange/peer.hpp"
 #include "proxy/tenancy/fair_share.hpp"
+#include "proxy/upstream/dialect.hpp"
 
 namespace egressd {
 
@@ -17,15 +18,17 @@ class UpstreamPool {
   UpstreamPool(EventLoop& loop, Clock::duration idle_limit);
 
   // Null if there is none. `make_sure` is for a request that could not be sent a second time.
-  std::unique_ptr<Upstream> take(AccountId account, const Permit& permit, const OwnAddresses& own,
-                                 bool make_sure);
+  std::unique_ptr<Upstream> take(AccountId account, const Permit& permit, Dialect dialect,
+                                 const OwnAddresses& own, bool make_sure);
 
   // Closes the connection instead if it cannot serve another request.
-  void put(AccountId account, const Origin& origin, std::unique_ptr<Upstream> upstream);
+  void put(AccountId account, const Origin& origin, Dialect dialect,
+           std::unique_ptr<Upstream> upstream);
 
  private:
   struct Idle {
     AccountId account;
+    bool was_offered_http2;
     std::unique_ptr<Upstream> upstream;
     Clock::time_point expiry;
   };

@@ -1,0 +1,148 @@
+#include "proxy/exchange/splice.hpp"
+
+#include "broker/masker.hpp"
+#include "wire/tls_hello.hpp"
+
+namespace egressd {
+namespace {
+
+tl::unexpected<Refusal> guest_left() { return refuse(Reason::client_closed, "The guest left."); }
+tl::unexpected<Refusal> origin_left() {
+  return refuse(Reason::upstream_protocol, "The origin's connection failed.");
+}
+
+// Whether the guest's first bytes may go; false while there are too few to tell. Without this
+// check, a tunnel to one site of a CDN would reach them all.
+tl::expected<bool, Refusal> judge_opening(std::string_view bytes, const Host& host) {
+  const Opening opening = read_opening(bytes);
+  if (opening.kind == Opening::Kind::incomplete) return false;
+  if (opening.kind == Opening::Kind::not_tls) return true;
+  if (opening.kind == Opening::Kind::malformed)
+    return refuse(Reason::malformed_request, "The TLS hello could not be read.");
+  // RFC 6066 section 3: an address is not sent as a name.
+  if (opening.server_name ? Host::parse(*opening.server_name) == host : host.literal().has_value())
+    return true;
+  return refuse(Reason::authority_mismatch, "The server name is not the tunnel's host.");
+}
+
+class Splice {
+ public:
+  Splice(SpliceEnds ends, Passage& passage, const std::shared_ptr<const Token>& token,
+         Record& record)
+      : out_{ends.guest, ends.origin},
+        in_{ends.origin, ends.guest},
+        passage_(passage),
+        record_(record),
+        is_tunnel_(passage.permit().origin().scheme == Scheme::tcp),
+        is_judged_(!is_tunnel_) {
+    if (token) masker_.emplace(token, MessageEnds(MessageEnds::Framing::websocket));
+  }
+
+  // Does all that can be done without waiting. Returns nothing if there is more to do.
+  std::optional<Outcome> advance() {
+    if (const auto& revocation = passage_.revocation()) return tl::unexpected(*revocation);
+    if (Outcome passed = move(out_); !passed) return passed;
+    if (Outcome passed = move(in_); !passed) return passed;
+    // A WebSocket has no half-close, so it is over when the origin has ended it.
+    if (in_.is_done && (out_.is_done || !is_tunnel_)) return Outcome();
+    return std::nullopt;
+  }
+
+  bool take_progress() { return std::exchange(made_progress_, false); }
+
+ private:
+  struct Direction {
+    Stream& from;
+    Stream& to;
+    std::uint64_t bytes = 0;
+    bool has_ended = false;
+    bool is_done = false;
+  };
+
+  Outcome move(Direction& way) {
+    const bool is_out = &way == &out_;
+    while (!way.is_done) {
+      const Io room = way.to.flush();
+      if (room == Io::wait) break;
+      // An origin that stopped reading may still have something to say.
+      if (room == Io::failed && !is_out) return guest_left();
+      if (room == Io::failed || way.has_ended) {
+        way.to.end_output(true);
+        way.is_done = true;
+        break;
+      }
+      const bool wants_more = way.from.input().empty() || (is_out && lacks_bytes_);
+      const Io state = wants_more ? way.from.fill() : Io::done;
+      if (state == Io::wait) break;
+      if (state == Io::failed) return is_out ? guest_left() : origin_left();
+      made_progress_ = true;
+      way.has_ended = state == Io::closed;
+      if (way.has_ended) continue;
+      if (Outcome passed = is_out ? pass_out() : pass_in(); !passed) return passed;
+    }
+    return {};
+  }
+
+  Outcome pass_out() {
+    Buffer& input = out_.from.input();
+    const Permit& permit = passage_.permit();
+    if (!is_judged_) {
+      const auto may_go = judge_opening(input.view(), permit.origin().host);
+      if (!may_go) return tl::unexpected(may_go.error());
+      lacks_bytes_ = !*may_go;
+      if (lacks_bytes_) return {};
+      is_judged_ = true;
+    }
+    out_.bytes += input.size();
+    if (out_.bytes > permit.max_request_body()) return tl::unexpected(permit.oversize_refusal());
+    if (Outcome charged = passage_.charge_body(input.size()); !charged) return charged;
+    record_.bytes_out += input.size();
+    out_.to.output().append(input.view());
+    input.consume(input.size());
+    return {};
+  }
+
+  Outcome pass_in() {
+    Buffer& input = in_.from.input();
+    const auto& limit = passage_.permit().rule().max_response_body;
+    if (limit && record_.bytes_in + input.size() > *limit) {
+      return refuse(Reason::response_too_large, "The origin sent more than the rule allows.");
+    }
+    record_.bytes_in += input.size();
+    const Masked masked = masker_ ? masker_->feed(input.bytes()) : Masked{.current = input.view()};
+    in_.to.output().append(masked.earlier);
+    in_.to.output().append(masked.current);
+    input.consume(input.size());
+    return {};
+  }
+
+  Direction out_;
+  Direction in_;
+  Passage& passage_;
+  Record& record_;
+  std::optional<Masker> masker_;
+  bool is_tunnel_;
+  bool is_judged_;
+  bool lacks_bytes_ = false;
+  bool made_progress_ = true;
+};
+
+}  // namespace
+
+Task<Outcome> splice(EventLoop& loop, Clock::duration idle_timeout, SpliceEnds ends,
+                     Passage& passage, const std::shared_ptr<const Token>& token, Record& record) {
+  Splice state(ends, passage, token, record);
+  Timer deadline(loop, ends.guest.activity());
+  while (true) {
+    std::optional<Outcome> outcome = state.advance();
+    if (state.take_progress()) deadline.set(idle_timeout);
+    if (!outcome && deadline.expired())
+      outcome = refuse(Reason::upstream_timeout, "Both sides were silent for too long.");
+    // Neither side may take a cut for an orderly end.
+    if (outcome && !*outcome) ends.origin.reset_on_close();
+    if (outcome) co_return std::move(*outcome);
+    co_await ends.guest.activity().wait_or(ends.origin.activity());
+  }
+}
+
+}  // namespace egressd

@@ -1,0 +1,25 @@
+// Moves bytes that are not HTTP, both ways: a tcp tunnel, or a WebSocket after its 101. It reads
+// from one side only while the other keeps up. No byte past a size limit, a budget or a revocation
+// is passed on.
+#pragma once
+
+#include <memory>
+
+#include "broker/token.hpp"
+#include "proxy/exchange/passage.hpp"
+#include "proxy/io/stream.hpp"
+#include "proxy/record/record.hpp"
+
+namespace egressd {
+
+struct SpliceEnds {
+  Stream& guest;
+  Stream& origin;
+};
+
+// In a tunnel, nothing of a TLS hello is passed on unless it names the tunnel's host. In a
+// WebSocket, `token`, if any, is masked in the origin's frames.
+Task<Outcome> splice(EventLoop& loop, Clock::duration idle_timeout, SpliceEnds ends,
+                     Passage& passage, const std::shared_ptr<const Token>& token, Record& record);
+
+}  // namespace egressd

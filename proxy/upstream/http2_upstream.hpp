@@ -1,0 +1,15 @@
+// An origin that is spoken to in HTTP/2. A connection carries one exchange at a time, as with
+// HTTP/1.1, so one stream's fate is never another's and the same pool serves both.
+#pragma once
+
+#include <memory>
+
+#include "proxy/exchange/peer.hpp"
+
+namespace egressd {
+
+std::unique_ptr<Upstream> make_http2_upstream(EventLoop& loop, BufferPool& buffers,
+                                              std::unique_ptr<Stream> stream,
+                                              const IpAddress& address);
+
+}  // namespace egressd

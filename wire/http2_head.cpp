@@ -1,0 +1,129 @@
+#include "wire/http2_head.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "wire/ascii.hpp"
+
+namespace egressd {
+namespace {
+
+// RFC 9113 section 8.2.2.
+constexpr auto connection_fields = std::to_array<std::string_view>(
+    {"connection", "keep-alive", "proxy-connection", "transfer-encoding", "upgrade"});
+
+tl::unexpected<HeadError> malformed(std::string_view cause) {
+  return tl::unexpected(HeadError{HeadError::Kind::malformed, cause});
+}
+
+bool has_blank(std::string_view text) {
+  return text.find_first_of(" \t") != std::string_view::npos;
+}
+
+tl::expected<void, HeadError> measure(std::string_view text, HeadScanner::Of of) {
+  const auto size = HeadScanner(of).scan(text);
+  if (!size) return tl::unexpected(size.error());
+  if (*size != text.size()) return malformed("the head is not valid");
+  return {};
+}
+
+}  // namespace
+
+std::optional<std::string>* HeaderBlock::pseudo_field(std::string_view name) {
+  if (name == ":method") return &method_;
+  if (name == ":scheme") return &scheme_;
+  if (name == ":authority") return &authority_;
+  if (name == ":path") return &path_;
+  if (name == ":status") return &status_;
+  return name == "host" ? &host_ : nullptr;
+}
+
+void HeaderBlock::spoil() {
+  if (!fault_) fault_ = HeadError{HeadError::Kind::malformed, "a header is not valid in HTTP/2"};
+}
+
+void HeaderBlock::add(std::string_view name, std::string_view value) {
+  size_ += name.size() + value.size() + 4;
+  if (!fault_ && name == ":path" && value.size() > max_target_size) {
+    fault_ =
+        HeadError{HeadError::Kind::target_too_long, "the request target is longer than 16 KiB"};
+  }
+  if (!fault_ && size_ > max_response_head_size) {
+    fault_ = HeadError{HeadError::Kind::head_too_large, "the head is larger than 64 KiB"};
+  }
+  if (fault_) return;
+  if (!is_field_value(value) || trim(value) != value) return spoil();
+  if (std::optional<std::string>* field = pseudo_field(name)) {
+    if (field->has_value() || has_blank(value)) return spoil();
+    *field = value;
+  } else if (!is_token(name) || std::ranges::any_of(name, is_upper) ||
+             std::ranges::count(connection_fields, name) != 0) {
+    spoil();
+  } else if (name == "cookie") {
+    // RFC 9113 section 8.2.3.
+    cookies_.append(cookies_.empty() ? "cookie: " : "; ").append(value);
+  } else {
+    lines_.append(name).append(": ").append(value).append("\r\n");
+  }
+}
+
+tl::expected<RequestHead, HeadError> HeaderBlock::as_request(
+    bool ends_stream, std::string_view connection_scheme) const {
+  if (fault_) return tl::unexpected(*fault_);
+  const std::optional<std::string>& authority = authority_ ? authority_ : host_;
+  if (!method_ || !authority || status_)
+    return malformed("the request lacks its method or authority");
+  const bool is_connect = method_ == "CONNECT";
+  if (authority->find_first_of("/?#") != std::string::npos)
+    return malformed("the authority is not valid");
+  if (!is_connect && (!scheme_ || !is_token(*scheme_) || !path_ || !path_->starts_with('/'))) {
+    return malformed("the request lacks its scheme, or a path that starts with a slash");
+  }
+  std::string text = *method_ + ' ';
+  if (is_connect) {
+    text += *authority;
+  } else {
+    if (scheme_ != connection_scheme || (host_ && host_ != authority))
+      text += *scheme_ + "://" + *authority;
+    text += *path_;
+  }
+  text.append(" HTTP/1.1\r\nhost: ")
+      .append(host_ ? *host_ : *authority)
+      .append("\r\n")
+      .append(lines_);
+  text.append(cookies_).append(cookies_.empty() ? "\r\n" : "\r\n\r\n");
+
+  if (const auto fits = measure(text, HeadScanner::Of::request); !fits)
+    return tl::unexpected(fits.error());
+  auto head = parse_request_head(text);
+  if (!head) return head;
+  if (ends_stream && !head->body.is_empty()) return malformed("the body is shorter than declared");
+  if (!ends_stream && head->body.kind == BodySize::Kind::none)
+    head->body.kind = BodySize::Kind::chunked;
+  head->is_http2 = true;
+  return head;
+}
+
+tl::expected<ResponseHead, HeadError> HeaderBlock::as_response(bool ends_stream,
+                                                               bool answers_head_request) const {
+  if (fault_) return tl::unexpected(*fault_);
+  const std::string text = "HTTP/1.1 " + status_.value_or("") + " \r\n" + lines_ + "\r\n";
+  if (const auto fits = measure(text, HeadScanner::Of::response); !fits)
+    return tl::unexpected(fits.error());
+  auto head = parse_response_head(text, answers_head_request);
+  if (!head || head->body.kind == BodySize::Kind::none) return head;
+  if (ends_stream && head->body.length != 0) return malformed("the body is shorter than declared");
+  // An empty body may still have trailers after it.
+  if (head->body.length == 0)
+    head->body = ends_stream ? BodySize::of(0) : BodySize{BodySize::Kind::chunked};
+  return head;
+}
+
+tl::expected<Trailers, HeadError> HeaderBlock::as_trailers() const {
+  if (fault_) return tl::unexpected(*fault_);
+  auto head = parse_response_head("HTTP/1.1 200 \r\n" + lines_ + "\r\n", true);
+  if (!head) return tl::unexpected(head.error());
+  return Trailers{std::move(head->fields), std::move(head->storage)};
+}
+
+}  // namespace egressd
