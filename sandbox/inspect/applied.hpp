@@ -45,7 +45,9 @@ struct Rule {
 
 struct Allowance : Rule {
   bool encoded_slash = false;
-  std::uint64_t max_request_body = 0;  // the most that any of its methods may send
+  bool websocket = false;
+  // The most that any of its methods may send. The largest value stands for no limit.
+  std::uint64_t max_request_body = 0;
   std::optional<std::uint64_t> max_response_body;
   Names addresses;
   std::optional<std::string> credential;

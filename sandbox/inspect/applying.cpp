@@ -48,6 +48,10 @@ Allowance allowance_of(const AllowRule& enforced) {
   rule.encoded_slash = enforced.encoded_slash;
   rule.max_request_body =
       enforced.max_request_body.value_or(only_reads ? 0 : default_max_request_body);
+  rule.websocket = enforced.websocket;
+  if (enforced.scheme == Scheme::tcp) rule.methods.clear();
+  if (enforced.scheme == Scheme::tcp || enforced.websocket)
+    rule.max_request_body = enforced.max_request_body.value_or(UINT64_MAX);
   rule.max_response_body = enforced.max_response_body;
   rule.addresses = texts_of(enforced.addresses, &IpRange::text);
   if (!enforced.credential.empty()) rule.credential = enforced.credential;

@@ -341,6 +341,8 @@ class Judge {
     };
     note(Level::warn, "takes_bodies", "request bodies can carry data out by",
          [](const Allowance& rule) { return rule.max_request_body != 0; });
+    note(Level::warn, "tcp_tunnel", "anything can pass uninspected through the tunnels of",
+         [](const Allowance& rule) { return rule.scheme == "tcp"; });
     note(Level::warn, "wildcard_host", "names under a wildcard can carry data out by",
          [](const Allowance& rule) {
            return std::ranges::any_of(rule.hosts, [](auto& host) { return host.starts_with('*'); });

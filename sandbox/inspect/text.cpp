@@ -74,7 +74,12 @@ std::string privileges_text(const Privileges& privileges) {
 
 std::string allowance_text(const Allowance& rule) {
   std::string text = rule.name + ": " + rule.summary;
-  if (rule.max_request_body != 0) text += fmt::format("; sends up to {} B", rule.max_request_body);
+  if (rule.websocket) text += "; WebSocket too";
+  if (rule.max_request_body == UINT64_MAX) {
+    text += "; sends without limit";
+  } else if (rule.max_request_body != 0) {
+    text += fmt::format("; sends up to {} B", rule.max_request_body);
+  }
   if (rule.max_response_body) text += fmt::format("; receives up to {} B", *rule.max_response_body);
   if (rule.rate) text += "; rate " + *rule.rate;
   if (!rule.addresses.empty()) text += "; at " + listed(rule.addresses, rule.addresses.size());
