@@ -54,6 +54,8 @@ class Broker {
   virtual void report_rejected(std::string_view sandbox, std::string_view credential,
                                const Token& token) = 0;
 
+  // Null if there is no such credential.
+  virtual const CredentialSettings* settings_of(std::string_view credential) const = 0;
   virtual CredentialState state_of(std::string_view credential) = 0;
 };
 

@@ -49,6 +49,15 @@ void CachingBroker::report_rejected(std::string_view sandbox, std::string_view c
   if (const auto supply = find(credential)) supply->report_rejected(sandbox, token);
 }
 
+void CachingBroker::forget(std::string_view sandbox) {
+  for (const auto& [name, supply] : supplies_) supply->forget(sandbox);
+}
+
+const CredentialSettings* CachingBroker::settings_of(std::string_view credential) const {
+  const auto supply = find(credential);
+  return supply ? &supply->settings() : nullptr;
+}
+
 CredentialState CachingBroker::state_of(std::string_view credential) {
   const auto supply = find(credential);
   return supply ? supply->state() : CredentialState();

@@ -24,9 +24,13 @@ class CachingBroker final : public Broker {
   // a first token, and a source that fails is reported before it is needed.
   void start(bool fetches_ahead);
 
+  // For a sandbox that has been removed.
+  void forget(std::string_view sandbox);
+
   Offer ask(std::string_view sandbox, std::string_view credential, OnFetched on_fetched) override;
   void report_rejected(std::string_view sandbox, std::string_view credential,
                        const Token& token) override;
+  const CredentialSettings* settings_of(std::string_view credential) const override;
   CredentialState state_of(std::string_view credential) override;
 
  private:

@@ -110,6 +110,16 @@ void Supply::report_rejected(std::string_view sandbox, const Token& token) {
   slot_of(sandbox).second.shelf.drop_if_held(token, uptime());
 }
 
+void Supply::forget(std::string_view sandbox) {
+  const std::lock_guard lock(mutex_);
+  const auto found = slots_.find(sandbox);
+  if (!settings_.is_per_sandbox || found == slots_.end()) return;
+  Slot& slot = found->second;
+  slot.shelf = {};
+  slot.is_forgotten = slot.is_fetching;
+  if (!slot.is_fetching && slot.waiters.empty()) slots_.erase(found);
+}
+
 CredentialState Supply::state() {
   const Uptime now = uptime();
   const std::lock_guard lock(mutex_);
@@ -124,9 +134,11 @@ void Supply::plan(Slots::value_type& entry, Uptime now) {
   if (!due || slot.is_fetching) return;
   const Uptime time = std::max(*due, now);
   // A job's clock stands still in a suspended machine, so one that is long overdue is set again.
-  if (slot.planned && *slot.planned <= time && now - *slot.planned < std::chrono::seconds(1))
+  if (slot.planned && *slot.planned <= time &&
+      (is_running_ || now - *slot.planned < std::chrono::seconds(1))) {
     return;
-  slot.planned = time;
+  }
+  slot.planned = std::min(time, slot.planned.value_or(time));
   services_.fetchers.run_after(time - now + std::chrono::milliseconds(time > now ? 1 : 0),
                                [weak = weak_from_this()] {
                                  if (const auto self = weak.lock()) self->run_due_fetches();
@@ -149,9 +161,11 @@ void Supply::run_due_fetches() {
       slot.shelf.begin_fetch();
       lock.unlock();
       const auto stock = fetch(next->first);
+      const bool is_heeded = !services_.fetchers.is_stopping();
+      if (is_heeded) report(stock);
       lock.lock();
       slot.is_fetching = false;
-      if (!services_.fetchers.is_stopping()) settle(slot, stock, start);
+      if (!std::exchange(slot.is_forgotten, false) && is_heeded) settle(slot, stock, start);
     }
     plan(*next, uptime());
   }
@@ -181,15 +195,21 @@ tl::expected<Supply::Stock, FetchError> Supply::fetch(std::string_view sandbox) 
   return fetch_error("the fetch could not be made; egressd may be out of memory or descriptors");
 }
 
+// Not under the lock, since a report may block.
+void Supply::report(const tl::expected<Stock, FetchError>& stock) {
+  const std::string error = stock ? "" : stock.error().message;
+  std::unique_lock lock(mutex_);
+  const bool is_news = std::exchange(last_error_, error) != error;
+  lock.unlock();
+  if (is_news || !stock || !stock->is_unchanged) services_.report({settings_.name, error, is_news});
+}
+
 void Supply::settle(Slot& slot, const tl::expected<Stock, FetchError>& stock, Uptime start) {
   if (stock) {
     slot.shelf.stock(stock->token, stock->lifetime, start);
   } else {
     slot.shelf.note_failure(stock.error().retry_after, uptime(), luck());
   }
-  const std::string error = stock ? "" : stock.error().message;
-  const bool is_news = std::exchange(last_error_, error) != error;
-  if (is_news || !stock || !stock->is_unchanged) services_.report({settings_.name, error, is_news});
   for (Broker::OnFetched& waiter : slot.waiters) {
     if (waiter) std::exchange(waiter, nullptr)(stock ? stock->token : nullptr);
   }

@@ -41,6 +41,9 @@ class Supply : public std::enable_shared_from_this<Supply> {
   void report_rejected(std::string_view sandbox, const Token& token);
   CredentialState state();
 
+  // So that a later sandbox of the same name starts with no token.
+  void forget(std::string_view sandbox);
+
   // Reports a local read, or else, if asked, begins the first fetch.
   void start(bool fetches_ahead);
 
@@ -51,6 +54,7 @@ class Supply : public std::enable_shared_from_this<Supply> {
     std::list<Broker::OnFetched> waiters;
     std::optional<Uptime> planned;  // of the job that will look at it next
     bool is_fetching = false;
+    bool is_forgotten = false;  // while it was being fetched
   };
   using Slots = std::map<std::string, Slot, std::less<>>;
   struct Stock {
@@ -63,7 +67,8 @@ class Supply : public std::enable_shared_from_this<Supply> {
   void plan(Slots::value_type& entry, Uptime now);
   void run_due_fetches();
   tl::expected<Stock, FetchError> fetch(std::string_view sandbox);
-  void settle(Slot& slot, const tl::expected<Stock, FetchError>& stock, Uptime start);
+  void report(const tl::expected<Stock, FetchError>& stock);
+  static void settle(Slot& slot, const tl::expected<Stock, FetchError>& stock, Uptime start);
 
   const CredentialSettings settings_;
   const BrokerServices services_;

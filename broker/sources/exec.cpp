@@ -58,6 +58,7 @@ class Exec final : public Source {
         run_program({program_, settings_.arguments, settings_.folder, variables}, request.patience);
     if (!output) return fetch_error(name_ + " " + output.error());
     Fetched fetched{std::move(*output)};
+    if (fetched.text.starts_with("\xef\xbb\xbf")) fetched.text.erase(0, 3);
     const std::size_t start = fetched.text.find_first_not_of(" \t\r\n");
     if (start == SecretText::npos || fetched.text[start] != '{') return fetched;
 

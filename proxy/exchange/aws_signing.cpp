@@ -30,6 +30,14 @@ Outcome AwsSigning::plan() {
   if (settings == nullptr) {
     return refuse(Reason::credential_unavailable, "The request's credential has changed.");
   }
+  if (passage_.permit().is_websocket()) {
+    return refuse(Reason::unsignable_request,
+                  "A WebSocket cannot be signed: its frames could show the signature.");
+  }
+  // The hash would be dropped as a hop's field, and then be sent uncounted.
+  if (field_lists(head_.fields, "Connection", "x-amz-content-sha256")) {
+    return refuse(Reason::unsignable_request, "Connection may not name x-amz-content-sha256.");
+  }
   auto planned = plan_signing(*settings, head_.fields, target_.query.value_or(""));
   if (!planned) return tl::unexpected(std::move(planned.error()));
   plan_ = std::move(*planned);
@@ -50,6 +58,7 @@ Task<Outcome> AwsSigning::hold_body(EventLoop& loop, const Limits& limits) {
   // The guest decides how long that took, so the key may have expired or been replaced.
   const std::shared_ptr<const Sandbox> sandbox = passage_.sandbox();
   const std::string credential = passage_.permit().rule().credential;
+  passage_.forget_token();
   auto current = co_await await_token(loop, *sandbox, credential);
   if (!current) co_return tl::unexpected(std::move(current.error()));
   if (const auto& revocation = passage_.revocation()) co_return tl::unexpected(*revocation);

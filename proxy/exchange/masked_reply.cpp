@@ -7,6 +7,11 @@ MaskedReply::MaskedReply(Downstream& inner, const Secret& secret)
       token_(std::make_shared<const Token>(CredentialSettings(), secret)),
       masker_(token_) {}
 
+void MaskedReply::send_head(const ResponseHead& head) {
+  if (is_grpc(head.fields)) masker_ = Masker(token_, MessageEnds(MessageEnds::Framing::grpc));
+  inner().send_head(masked(head));
+}
+
 void MaskedReply::write_body(std::string_view data) {
   piece_ = data;
   const Masked passed = masker_.feed(piece_);

@@ -14,7 +14,7 @@ class MaskedReply final : public WrappedDownstream {
   MaskedReply(Downstream& inner, const Secret& secret);
 
   void send_interim(const ResponseHead& head) override { inner().send_interim(masked(head)); }
-  void send_head(const ResponseHead& head) override { inner().send_head(masked(head)); }
+  void send_head(const ResponseHead& head) override;
   void write_body(std::string_view data) override;
   void end_body(const Fields& trailers) override;
 

@@ -4,6 +4,8 @@ namespace egressd {
 
 Outcome Passage::arrive_at(const IpAddress& address) {
   if (revocation_) return tl::unexpected(*revocation_);
+  if (is_token_outdated_)
+    return refuse(Reason::credential_unavailable, "The request's credential has changed.");
   address_ = address;
   return renewed_ ? vet() : Outcome();
 }
@@ -26,6 +28,10 @@ Outcome Passage::renew(const Tenancy& tenancy) {
   if (sandbox->account != sandbox_->account) {
     return refuse(Reason::unidentified, "The client is no longer in the sandbox that it was in.");
   }
+  const std::string& credential = judged_.permit.rule().credential;
+  const CredentialSettings* before = sandbox_->broker->settings_of(credential);
+  const CredentialSettings* after = sandbox->broker->settings_of(credential);
+  if (before != nullptr && (after == nullptr || *before != *after)) is_token_outdated_ = true;
   renewed_.reset();  // it points into the policy that is being let go
   sandbox_ = sandbox;
   auto permit = sandbox_->policy->decide(judged_.head, judged_.target);

@@ -41,6 +41,8 @@ class Passage : public Link {
   // Notes where the request is about to be sent, and says whether it still may be.
   Outcome arrive_at(const IpAddress& address);
   Outcome charge_body(std::uint64_t bytes);
+  // The request is about to take its token again, under the latest policy.
+  void forget_token() { is_token_outdated_ = false; }
 
   void review(const Tenancy& tenancy);
 
@@ -55,6 +57,7 @@ class Passage : public Link {
   std::optional<Permit> renewed_;
   std::optional<IpAddress> address_;
   std::optional<Refusal> revocation_;
+  bool is_token_outdated_ = false;
 };
 
 }  // namespace egressd

@@ -83,7 +83,10 @@ Task<> Reloader::apply(std::shared_ptr<const Tenancy> next) {
     });
   }
   while (workers_to_answer_ != 0) co_await changed_.wait();
-  for (const auto& sandbox : old->sandboxes()) recorder_.write_merged(*sandbox);
+  for (const auto& sandbox : old->sandboxes()) {
+    recorder_.write_merged(*sandbox);
+    if (tenancy_->find(sandbox->name) == nullptr) tenancy_->broker().forget(sandbox->name);
+  }
   for (const auto& sandbox : tenancy_->sandboxes())
     sandbox->account->keep_meters_of(*sandbox->policy);
   if (loader_) loader_->dispose_of(std::move(old));

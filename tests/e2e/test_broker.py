@@ -67,6 +67,7 @@ def is_running(pid):
     [
         ("canary-1\\r\\n", ""),
         ('{"token": "canary-1", "expires_at": "2999-01-01T00:00:00Z"}', ""),
+        ('\\357\\273\\277{"token": "canary-1"}', ""),
         ('\\n{"access_token": "canary-1", "expires_in": "3600"}', ""),
         ('{"status": {"token": "canary-1", "expirationTimestamp": null}}', ""),
         ('{"token": "no", "login": {"password": "canary-1"}}', 'from.field = "login.password"'),
@@ -255,17 +256,33 @@ def test_a_request_revoked_while_it_waits_goes_nowhere(start, origin):
     assert origin.connections == []
 
 
+def test_a_token_of_a_replaced_source_is_not_sent(start, origin):
+    proxy = start(HELD)
+    client = proxy.tunnel(HOST)
+    client.send_request("GET", "/")
+    proxy.log.wait_for(open=True)
+    proxy.reload(policy('from.exec = ["echo", "canary-new"]'))
+    (proxy.folder / "go").touch()
+    assert_refused(proxy, client.read_reply(), "credential_unavailable")
+    assert origin.requests == []
+    assert sent(client, origin) == "Bearer canary-new"
+
+
 def test_each_sandbox_can_have_its_own_token(start_proxy, origin):
     credential = f'[credential.api]\nhosts = "{HOST}"\n{PROGRAM}\nper_sandbox = true\n'
     rule = f'[[allow]]\nhost = "{HOST}"\ncredential = "api"\n'
+    granted = 'credentials = "api"'
     proxy = start_proxy(
-        credential + sandboxes.tables(a='credentials = "api"', b='credentials = "api"'),
+        credential + sandboxes.tables(a=granted, b=granted),
         files=sandboxes.files(a=rule, b=rule) | {"script": "echo $EGRESSD_SANDBOX-$n"},
     )
     origin.on("/401")(lambda request: request.reply(b"no", "401 Unauthorized"))
     a, b = (proxy.tunnel(HOST, source=source) for source in (A, B))
     assert [sent(a, origin, "/401"), sent(b, origin)] == ["Bearer a-1", "Bearer b-2"]
     assert [sent(a, origin), sent(b, origin)] == ["Bearer a-3", "Bearer b-2"]
+    for lines in (None, granted):  # A new sandbox under an old name.
+        proxy.reload(credential + sandboxes.tables(a=lines, b=granted))
+    assert [sent(a, origin), sent(b, origin)] == ["Bearer a-4", "Bearer b-2"]
 
 
 def test_a_file_is_followed_through_rotation_junk_and_loss(start_proxy, origin):

@@ -346,6 +346,26 @@ def test_what_cannot_be_signed(proxy, origin, host, target, headers, cause):
     assert (origin.connections, origin.requests) == ([], [])
 
 
+def test_no_way_around_masking_or_the_budget(start_proxy, origin):
+    proxy = start_proxy(policy(rule="websocket = true"), **SETTINGS)
+    websocket = {"Connection": "Upgrade", "Upgrade": "websocket", "Sec-WebSocket-Key": "a2V5"}
+    for headers in (websocket, {"Connection": HASH, HASH: "0" * 64}):
+        assert_refused(proxy, proxy.tunnel(HOST).get("/", signed() | headers), "unsignable_request")
+    assert origin.connections == []
+
+
+def test_a_whole_grpc_message_is_not_held_back(proxy, origin):
+    @origin.on("/grpc")
+    def _(request):
+        lead = request.header("Authorization").rpartition("=")[2][:2]
+        head = "HTTP/1.1 200 OK|Content-Type: application/grpc|Transfer-Encoding: chunked||"
+        request.stream.send(http1.crlf(head) + http1.chunk("\0\0\0\0\2" + lead))
+
+    client = proxy.tunnel(HOST)
+    client.send_request("GET", "/grpc", signed())
+    assert len(client.read_head().read_body(at_least=7)) == 7
+
+
 def test_only_the_stand_in_is_not_foreign(proxy, origin):
     assert_ok(proxy.tunnel(STRICT).get("/", signed()))
     both = signed()["Authorization"] + ", Credential=AKIAOTHER/1/r/s/aws4_request"
