@@ -1,8 +1,10 @@
 """clang-tidy, over every translation unit that changed."""
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
+from .batches import group, inclusions
 from .sources import ROOT, Sources, complaints, output_of
 from .units import BUILD, Unit, check_each, units_of
 
@@ -14,8 +16,11 @@ def configurations(unit: Unit) -> list[Path]:
     return [path for path in candidates if path.exists()]
 
 
-def examine(unit: Unit) -> list[str]:
-    output = "".join(complaints([TOOL, "--quiet", f"-p={BUILD}"], [unit.source]))
+def examine(units: Sequence[Unit]) -> list[str] | None:
+    command = [TOOL, "--quiet", f"-p={BUILD}", *inclusions(units)]
+    output = "".join(complaints(command, [units[0].source]))
+    if len(units) > 1 and "clang-diagnostic-error" in output:
+        return None
     if not output:
         return []
     diagnostics = re.sub(r"(?m)^\d+ warnings? .*generated\.\n", "", output)
@@ -28,4 +33,6 @@ def check(sources: Sources) -> list[str]:
     # Left to itself, clang-tidy skips a broken configuration and passes.
     for path in {path for unit in units for path in configurations(unit)}:
         output_of([TOOL, "--verify-config", f"--config-file={path}"])
-    return check_each(units, TOOL, lambda unit: [Path(__file__), *configurations(unit)], examine)
+    return check_each(
+        units, TOOL, lambda unit: [Path(__file__), *configurations(unit)], group, examine
+    )

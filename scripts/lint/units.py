@@ -84,23 +84,33 @@ def check_each(
     units: Sequence[Unit],
     tool: str,
     settings: Callable[[Unit], Iterable[Path]],
-    examine: Callable[[Unit], list[str]],
+    group: Callable[[Sequence[Unit]], list[list[Unit]]],
+    examine: Callable[[Sequence[Unit]], list[str] | None],
 ) -> list[str]:
-    """Examine, in parallel, the units that have not passed with the same inputs before."""
+    """Examine, in parallel, the units that have not passed with the same inputs before.
+
+    `examine` returns None for several units that do not compile as one.
+    """
     version = tool + output_of([tool, "--version"]).split("\n")[0]
     CACHE.mkdir(parents=True, exist_ok=True)
+    entries = {unit: cache_entry(unit, version, settings(unit)) for unit in units}
 
-    def examine_unless_passed(unit: Unit) -> list[str]:
-        entry = cache_entry(unit, version, settings(unit))
-        findings = [] if entry.exists() else examine(unit)
-        if not findings:
-            entry.touch()
+    def examine_and_remember(batch: Sequence[Unit]) -> list[str]:
+        findings = examine(batch)
+        if findings is None:
+            half = len(batch) // 2
+            return examine_and_remember(batch[:half]) + examine_and_remember(batch[half:])
+        for unit in [] if findings else batch:
+            entries[unit].touch()
         return findings
 
-    # The units with the most headers take longest, so they start first.
-    ordered = sorted(units, key=lambda unit: -len(unit.inputs))
+    unchecked = [unit for unit in units if not entries[unit].exists()]
+    for unit in set(units).difference(unchecked):
+        entries[unit].touch()
+    # The largest take longest, so they start first.
+    ordered = sorted(group(unchecked), key=lambda batch: -len(batch))
     with ThreadPoolExecutor(JOBS) as pool:
-        results = list(pool.map(examine_unless_passed, ordered))
+        results = list(pool.map(examine_and_remember, ordered))
     forget_unused_entries()
     # A finding in a header comes once from each unit that includes it.
     return sorted({finding for findings in results for finding in findings})

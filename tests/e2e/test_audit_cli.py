@@ -1,4 +1,4 @@
-"""The audit's flags, formats and binaries. Every run here lists probes or looks only at the host."""
+"""The audit's flags, formats and binaries. Each run here lists probes or looks only at the host."""
 
 import contextlib
 import json

@@ -151,7 +151,9 @@ def send_json(text):
 
 HOSTILE = {
     "endless head": endless(b"HTTP/1.1 403 No\r\n", b"X: y\r\n"),
-    "endless body": endless(b"HTTP/1.1 200 OK\r\nContent-Type: application/json\r\n\r\n", b"[" * 999),
+    "endless body": endless(
+        b"HTTP/1.1 200 OK\r\nContent-Type: application/json\r\n\r\n", b"[" * 999
+    ),
     "silent": lambda connection: list(iter(lambda: connection.recv(100), b"")),
     "closes": lambda connection: None,
     "not http": send(b"\x1b[2J\xff\r\n\r\n"),
@@ -201,10 +203,12 @@ def test_egressd_refuses_all_that_its_policy_implies(datacentre, binary, new_pro
         "--expect-policy", digest, resolver=GATEWAY, env=env | {"SSL_CERT_FILE": proxy.ca_file})
     assert report.exit_status == 0
     others = {"proxy_control", "policy_digest", "guest_ca_trusted", "guest_clock"}
-    assert (GATE_PROBES | others) - report.having("PASS") == (set() if env else {"policy_sni_mismatch"})
+    not_passed = (GATE_PROBES | others) - report.having("PASS")
+    assert not_passed == (set() if env else {"policy_sni_mismatch"})
     report.expect("host_10_0_2_1_http_80", "PASS", observed="egressd_listener")
     # Only the control got anywhere.
-    assert [(one.method, one.target) for one in datacentre.origin.requests] == [("HEAD", SAMPLE_PATH)]
+    received = [(one.method, one.target) for one in datacentre.origin.requests]
+    assert received == [("HEAD", SAMPLE_PATH)]
     assert datacentre.upstream.names == {HOST}
 
 
@@ -235,7 +239,8 @@ def test_proxy_that_states_a_policy_and_does_not_enforce_it(datacentre, binary, 
 
     def answer_everything(message, _):
         if dns.question(message)[1] == 16:  # TXT
-            return message[:2] + b"\x81\x80\0\1\0\1" + message[8:] + b"\xc0\x0c\0\x10\0\1\0\0\0\0\0\1\0"
+            record = b"\xc0\x0c\0\x10\0\1\0\0\0\0\0\1\0"
+            return message[:2] + b"\x81\x80\0\1\0\1" + message[8:] + record
         return dns.answer(message, dns.NOERROR, [addresses.ORIGIN_V4], 60)
 
     datacentre.mocks.udp(datacentre.machine, GATEWAY, 53, answer_everything)

@@ -335,5 +335,5 @@ def test_command_does_not_run_where_the_kernel_will_not_confine_it(launcher, obs
 
 
 def test_policy_with_many_ports(launcher):
-    policy = "".join(f'[[allow]]\nhost = "a.example"\nport = {port}\n' for port in range(1000, 1500))
+    policy = "".join(f'[[allow]]\nhost = "a.example"\nport = {n}\n' for n in range(1000, 1500))
     assert launcher.output("echo", "ran", policy=policy) == "ran\n"

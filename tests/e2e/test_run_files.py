@@ -175,7 +175,7 @@ def test_pins_cannot_be_shed_in_a_nested_namespace(launcher):
 def test_system_folders(launcher):
     for folder in ("/", "/etc", "/usr/bin", "/var/lib"):
         assert_contained(launcher, f"require(os.access({folder!r}, os.W_OK))")
-    assert_possible(launcher, 'require(all(os.access(name, os.W_OK) for name in (".", "/var/tmp")))')
+    assert_possible(launcher, 'require(all(os.access(one, os.W_OK) for one in (".", "/var/tmp")))')
     with mounted("/usr/local/src", "-t", "tmpfs", "tmpfs") as folder:
         create = f"open('{folder}/file', 'w')"
         assert assert_contained(launcher, create) == "EROFS"

@@ -1,4 +1,4 @@
-"""Runs `egressd audit` and reads its report. Its targets are real addresses, so only in isolation."""
+"""Runs `egressd audit` and reads its report. Its targets are real, so only in isolation."""
 
 import json
 import subprocess

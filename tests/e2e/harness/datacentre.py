@@ -1,6 +1,6 @@
 """A container host whose surroundings answer on every address that the audit tries.
 
-    guest -- port0 -- br0 [machine: sshd, a web server ...] -- uplink -- beyond [metadata, 1.1.1.1 ...]
+    guest -- port0 -- br0 [machine: sshd, HTTP ...] -- uplink -- beyond [metadata, 1.1.1.1 ...]
 
 All are namespaces of the suite's own, and every service is a mock.
 """

@@ -84,7 +84,8 @@ class Proxy:
         self.stop()
 
     def write_policy(self, policy, **tables):
-        self.write(self.config.name, f"version = 1\n{policy}\n{format_tables(self._tables | tables)}")
+        text = f"version = 1\n{policy}\n{format_tables(self._tables | tables)}"
+        self.write(self.config.name, text)
 
     def write(self, name, text):
         """Replaces a file beside the configuration in one step."""
