@@ -10,6 +10,7 @@
 #include "proxy/io/notice.hpp"
 #include "proxy/io/socket.hpp"
 #include "proxy/reload/reloader.hpp"
+#include "proxy/upstream/parent_proxy.hpp"
 #include "proxy/upstream/source_client.hpp"
 #include "proxy/worker.hpp"
 
@@ -43,6 +44,24 @@ OwnAddresses find_own_addresses(const std::vector<BoundListener>& listeners) {
   return own;
 }
 
+UpstreamSettings without_proxy(UpstreamSettings settings) {
+  settings.proxy.reset();
+  return settings;
+}
+
+// The upstream proxy's password has a broker of its own. No sandbox can ask it, no reload can send
+// another proxy's password to this one, and its source does not go through the proxy.
+struct ProxyLogin {
+  ProxyLogin(const OriginTls& tls, const UpstreamSettings& settings, const OwnAddresses& own,
+             std::function<void(const FetchReport&)> report)
+      : client(tls, without_proxy(settings), own, nullptr),
+        broker(with_proxy_login({}, settings), {client, fetchers, std::move(report)}) {}
+
+  SourceClient client;
+  Fetchers fetchers;
+  CachingBroker broker;
+};
+
 }  // namespace
 
 class Server::Parts {
@@ -56,7 +75,8 @@ class Server::Parts {
         log_(configuration.log, [this](std::uint64_t n) { metrics_.count_log_failures(n); }),
         guest_tls_(authority),
         origin_tls_(configuration.upstream.ca_file),
-        source_client_(origin_tls_, configuration.upstream),
+        proxy_login_(origin_tls_, configuration.upstream, own_addresses_, fetch_reporter()),
+        source_client_(origin_tls_, configuration.upstream, own_addresses_, &proxy_login_.broker),
         reloader_(loop_, workers_, metrics_, recorder_,
                   first_tenancy(std::move(configuration), options)) {
     if (!options.defers_system_roots) origin_tls_.load_system_roots();
@@ -68,7 +88,8 @@ class Server::Parts {
                             .guest_tls = guest_tls_,
                             .origin_tls = origin_tls_,
                             .log = log_,
-                            .metrics = metrics_};
+                            .metrics = metrics_,
+                            .proxy_login = &proxy_login_.broker};
     while (workers_.size() < limits_.workers) {
       workers_.push_back(std::make_unique<Worker>(services, reloader_.tenancy(), own_addresses_));
     }
@@ -76,6 +97,10 @@ class Server::Parts {
     housekeeping_.set(housekeeping_interval);
     // Were it ignored, a credential's program would leave no exit status.
     static_cast<void>(std::signal(SIGCHLD, SIG_DFL));
+    for (const CredentialSettings& login : with_proxy_login({}, services.upstream)) {
+      metrics_.add_credential(login.name);
+    }
+    proxy_login_.broker.start(options.fetches_ahead);
     reloader_.tenancy()->broker().start(options.fetches_ahead);
     if (options.reloads != ServerOptions::Reloads::never) {
       reloader_.enable(surroundings_of(listeners_, options),
@@ -101,16 +126,19 @@ class Server::Parts {
  private:
   friend class Server;
 
-  std::shared_ptr<const Tenancy> first_tenancy(Configuration configuration,
-                                               const ServerOptions& options) {
-    const auto report = [this](const FetchReport& fetch) {
+  std::function<void(const FetchReport&)> fetch_reporter() {
+    return [this](const FetchReport& fetch) {
       metrics_.count_fetch(fetch.credential, fetch.error.empty());
       if (!fetch.is_news) return;
       notice("credential " + fetch.credential + ": " +
              (fetch.error.empty() ? "its source works again" : fetch.error));
     };
+  }
+
+  std::shared_ptr<const Tenancy> first_tenancy(Configuration configuration,
+                                               const ServerOptions& options) {
     auto broker = std::make_shared<CachingBroker>(
-        configuration.credentials, BrokerServices{source_client_, fetchers_, report});
+        configuration.credentials, BrokerServices{source_client_, fetchers_, fetch_reporter()});
     return std::make_shared<Tenancy>(std::move(configuration), std::move(broker),
                                      surroundings_of(listeners_, options), nullptr);
   }
@@ -203,6 +231,7 @@ class Server::Parts {
   DecisionLog log_;
   GuestTls guest_tls_;
   OriginTls origin_tls_;
+  ProxyLogin proxy_login_;
   SourceClient source_client_;
   Fetchers fetchers_;
   Admission admission_{limits_.max_connections, limits_.max_connections_per_client, metrics_};

@@ -7,6 +7,7 @@
 #include <string>
 
 #include "policy/config/reader.hpp"
+#include "proxy/upstream/parent_proxy.hpp"
 #include "wire/ascii.hpp"
 
 namespace egressd {
@@ -77,6 +78,11 @@ std::vector<Endpoint> ListenSettings::all() const {
   return endpoints;
 }
 
+bool UpstreamSettings::operator==(const UpstreamSettings& other) const {
+  return resolvers == other.resolvers && ca_file == other.ca_file &&
+         (proxy && other.proxy ? *proxy == *other.proxy : proxy == other.proxy);
+}
+
 ListenSettings read_listen_settings(const ConfigTable& root) {
   const ConfigTable table = root["listen"].table();
   ListenSettings listen;
@@ -118,6 +124,7 @@ UpstreamSettings read_upstream_settings(const ConfigTable& root) {
     if (const auto resolver = read_resolver(value)) upstream.resolvers.push_back(*resolver);
   }
   upstream.ca_file = table["ca_file"].path();
+  upstream.proxy = read_parent_proxy(table);
   return upstream;
 }
 

@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <memory>
 #include <optional>
 #include <vector>
 
@@ -14,6 +15,7 @@
 namespace egressd {
 
 class ConfigTable;
+struct ParentProxy;
 
 // 127.0.0.1:3128
 Endpoint default_proxy_endpoint();
@@ -47,8 +49,9 @@ struct Limits {
 struct UpstreamSettings {
   std::vector<Endpoint> resolvers;               // empty: the system's
   std::optional<std::filesystem::path> ca_file;  // trusted as well as the system's roots
+  std::shared_ptr<const ParentProxy> proxy;      // null: origins are dialled directly
 
-  bool operator==(const UpstreamSettings&) const = default;
+  bool operator==(const UpstreamSettings& other) const;
 };
 
 struct LogSettings {

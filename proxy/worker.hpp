@@ -30,6 +30,7 @@ struct Services {
   const OriginTls& origin_tls;
   DecisionLog& log;
   Metrics& metrics;
+  Broker* proxy_login = nullptr;
 };
 
 // What a worker's connections use. Only its own thread touches it.
@@ -46,8 +47,12 @@ struct WorkerState {
   Drain drain{loop};
   Recorder recorder{services.log, services.metrics};
   UpstreamPool pool{loop, services.limits.pool_timeout};
-  Connector connector{loop, buffers, services.origin_tls, services.upstream,
-                      services.limits.connect_timeout};
+  Connector connector{loop,
+                      buffers,
+                      services.origin_tls,
+                      services.upstream,
+                      services.limits.connect_timeout,
+                      services.proxy_login};
 };
 
 // Its methods are for the thread that made it.

@@ -72,6 +72,9 @@ bool may_hold_secret(const LineInContext& context) {
   // A preset's argument may be a URL without a scheme, whose password mask_urls() would miss.
   const bool names_preset = trim(keys).starts_with("use") || keys.find("preset") != npos;
   if (names_preset && line.find_first_of("@?") != npos) return true;
+  // So may a proxy's, and its user may have been written with the password.
+  if (line.find("proxy") != npos && (line.find('@') != npos || line.find("proxy_user") != npos))
+    return true;
   return header.find("cred") != npos || line.find("authorization:") != npos ||
          std::ranges::any_of(secret_keys, [&keys, &header](const char* word) {
            return keys.find(word) != npos || header.find(word) != npos;

@@ -7,6 +7,7 @@
 #include "proxy/exchange/relay.hpp"
 #include "proxy/exchange/splice.hpp"
 #include "proxy/exchange/token_wait.hpp"
+#include "proxy/upstream/unseen_address.hpp"
 #include "proxy/witness/routes.hpp"
 
 namespace egressd {
@@ -110,7 +111,7 @@ class Exchange {
       }
       Outcome outcome = passage.arrive_at(upstream->address());
       if (outcome && permit.origin().scheme == Scheme::tcp) {
-        record_.address = upstream->address();
+        record_.address = if_seen(upstream->address());
         record_.status = 200;
         downstream_.send_interim({.status = record_.status});
         outcome = co_await take_over(*upstream);
@@ -217,7 +218,7 @@ class Exchange {
   }
 
   Outcome send_head(Upstream& upstream, const Permit& permit, const Token* token) {
-    record_.address = upstream.address();
+    record_.address = if_seen(upstream.address());
     ForwardedRequest forwarded(head_, *target_, permit);
     const std::uint64_t size = head_bytes(forwarded.request());
     std::string query;

@@ -1,4 +1,5 @@
 #include "proxy/exchange/passage.hpp"
+#include "proxy/upstream/unseen_address.hpp"
 
 namespace egressd {
 
@@ -42,7 +43,7 @@ Outcome Passage::renew(const Tenancy& tenancy) {
 }
 
 Outcome Passage::vet() const {
-  if (!address_) return {};
+  if (!address_ || passes_unseen(permit(), *address_)) return {};
   const auto vetted = vet_addresses(permit(), {&*address_, 1}, own_);
   return vetted ? Outcome() : tl::unexpected(vetted.error());
 }

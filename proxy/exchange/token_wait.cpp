@@ -19,9 +19,16 @@ struct Delivery {
 Task<tl::expected<std::shared_ptr<const Token>, Refusal>> await_token(EventLoop& loop,
                                                                       const Sandbox& sandbox,
                                                                       std::string_view credential) {
+  return await_token(loop, *sandbox.broker, sandbox.name, credential);
+}
+
+Task<tl::expected<std::shared_ptr<const Token>, Refusal>> await_token(EventLoop& loop,
+                                                                      Broker& broker,
+                                                                      std::string_view sandbox,
+                                                                      std::string_view credential) {
   const auto delivery = std::make_shared<Delivery>(loop);
-  const Offer offer = sandbox.broker->ask(
-      sandbox.name, credential,
+  const Offer offer = broker.ask(
+      sandbox, credential,
       [&loop, weak = std::weak_ptr(delivery)](const std::shared_ptr<const Token>& token) {
         loop.post([weak, token] {
           const auto awaited = weak.lock();

@@ -14,5 +14,9 @@ namespace egressd {
 Task<tl::expected<std::shared_ptr<const Token>, Refusal>> await_token(EventLoop& loop,
                                                                       const Sandbox& sandbox,
                                                                       std::string_view credential);
+Task<tl::expected<std::shared_ptr<const Token>, Refusal>> await_token(EventLoop& loop,
+                                                                      Broker& broker,
+                                                                      std::string_view sandbox,
+                                                                      std::string_view credential);
 
 }  // namespace egressd

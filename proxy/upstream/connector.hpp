@@ -15,6 +15,8 @@
 
 namespace egressd {
 
+class Broker;
+
 struct ConnectFailure {
   Refusal refusal;
   std::optional<IpAddress> address;  // the one refused or tried, for the log
@@ -22,13 +24,17 @@ struct ConnectFailure {
 
 class Connector {
  public:
+  // `proxy_login` has the password of the settings' proxy, and is null only if there is none.
   Connector(EventLoop& loop, BufferPool& buffers, const OriginTls& tls,
-            const UpstreamSettings& settings, Clock::duration timeout)
+            const UpstreamSettings& settings, Clock::duration timeout,
+            Broker* proxy_login = nullptr)
       : loop_(loop),
         buffers_(buffers),
         tls_(tls),
         timeout_(timeout),
-        resolver_(loop, settings.resolvers) {}
+        resolver_(loop, settings.resolvers),
+        proxy_(settings.proxy),
+        proxy_login_(proxy_login) {}
 
   Task<tl::expected<std::unique_ptr<Upstream>, ConnectFailure>> connect(
       AccountId account, const Permit& permit, const OwnAddresses& own,
@@ -45,6 +51,8 @@ class Connector {
   const OriginTls& tls_;
   Clock::duration timeout_;
   Resolver resolver_;
+  std::shared_ptr<const ParentProxy> proxy_;
+  Broker* proxy_login_;
 };
 
 }  // namespace egressd

@@ -10,21 +10,6 @@ namespace {
 
 constexpr std::chrono::milliseconds attempt_delay{250};
 
-// RFC 8305 section 4: the families take turns, IPv6 first.
-std::vector<VettedAddress> interleave(const std::vector<VettedAddress>& addresses) {
-  std::vector<VettedAddress> v4;
-  std::vector<VettedAddress> v6;
-  for (const VettedAddress& address : addresses) {
-    (address.endpoint().address.is_v4() ? v4 : v6).push_back(address);
-  }
-  std::vector<VettedAddress> ordered;
-  for (std::size_t i = 0; i < addresses.size(); ++i) {
-    if (i < v6.size()) ordered.push_back(v6[i]);
-    if (i < v4.size()) ordered.push_back(v4[i]);
-  }
-  return ordered;
-}
-
 struct Race {
   std::optional<Dialled> winner;
   std::size_t failures = 0;
@@ -64,10 +49,25 @@ Task<> attempt(EventLoop& loop, BufferPool& buffers, Endpoint endpoint, Race& ra
 
 }  // namespace
 
+std::vector<VettedAddress> interleave(const std::vector<VettedAddress>& addresses, Family first) {
+  std::vector<VettedAddress> leading;
+  std::vector<VettedAddress> following;
+  for (const VettedAddress& address : addresses) {
+    const bool leads = address.endpoint().address.is_v4() == (first == Family::v4);
+    (leads ? leading : following).push_back(address);
+  }
+  std::vector<VettedAddress> ordered;
+  for (std::size_t i = 0; i < addresses.size(); ++i) {
+    if (i < leading.size()) ordered.push_back(leading[i]);
+    if (i < following.size()) ordered.push_back(following[i]);
+  }
+  return ordered;
+}
+
 Task<tl::expected<Dialled, int>> dial(EventLoop& loop, BufferPool& buffers,
                                       std::vector<VettedAddress> addresses,
                                       Clock::duration timeout) {
-  addresses = interleave(addresses);
+  addresses = interleave(addresses, Family::v6);
   Race race;
   TaskGroup attempts(loop);
   Timer deadline(loop, attempts.changed());

@@ -16,6 +16,11 @@ struct Dialled {
   IpAddress address;
 };
 
+enum class Family : std::uint8_t { v4, v6 };
+
+// RFC 8305 section 4: the families take turns.
+std::vector<VettedAddress> interleave(const std::vector<VettedAddress>& addresses, Family first);
+
 // Races the addresses as RFC 8305 says, and returns the first that connects. The error is an errno
 // value, ETIMEDOUT when the time ran out.
 Task<tl::expected<Dialled, int>> dial(EventLoop& loop, BufferPool& buffers,

@@ -1,4 +1,5 @@
 #include "proxy/upstream/pool.hpp"
+#include "proxy/upstream/unseen_address.hpp"
 
 namespace egressd {
 namespace {
@@ -33,7 +34,9 @@ std::unique_ptr<Upstream> UpstreamPool::take(AccountId account, const Permit& pe
             : !idle->upstream->is_http2() ||
                   (dialect == Dialect::http1 && permit.origin().scheme == Scheme::https);
     if (!is_usable) continue;
-    if (idle->account != account || !vet_address(permit, idle->upstream->address(), own)) continue;
+    if (idle->account != account || !(passes_unseen(permit, idle->upstream->address()) ||
+                                      vet_address(permit, idle->upstream->address(), own)))
+      continue;
     const bool is_fresh = idle->expiry > loop_.now();
     std::unique_ptr<Upstream> upstream = std::move(idle->upstream);
     idle = candidates.erase(idle);

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "proxy/upstream/connector.hpp"
+#include "proxy/upstream/own_permit.hpp"
 
 namespace egressd {
 namespace {
@@ -12,16 +13,9 @@ using Answer = tl::expected<HttpReply, std::string>;
 constexpr std::size_t max_reply_size = std::size_t{1024} * 1024;
 
 // Cleartext stays on this machine, whatever "localhost" resolves to.
-Policy policy_for(const Origin& origin) {
-  AllowRule rule{.hosts = {HostPattern::parse(origin.host.url_text()).value()},
-                 .scheme = origin.scheme,
-                 .port = origin.port};
-  const bool is_secured = origin.scheme == Scheme::https;
-  for (const char* range :
-       {is_secured ? "0.0.0.0/0" : "127.0.0.0/8", is_secured ? "::/0" : "::1"}) {
-    rule.addresses.push_back(IpRange::parse(range).value());
-  }
-  return {{std::move(rule)}, {}};
+OwnPermit permit_for(const Origin& origin) {
+  if (origin.scheme == Scheme::https) return {origin, {"0.0.0.0/0", "::/0"}};
+  return {origin, {"127.0.0.0/8", "::1"}};
 }
 
 void write_call(Upstream& upstream, const HttpCall& call) {
@@ -59,14 +53,12 @@ tl::expected<bool, std::string_view> read_reply(Upstream& upstream, HttpReply& r
   return tl::unexpected<std::string_view>("it is over 1 MiB");
 }
 
-Task<Answer> exchange(Connector& connector, const HttpCall& call) {
+Task<Answer> exchange(Connector& connector, const OwnAddresses& own, const HttpCall& call) {
   const Origin& origin = call.url.origin;
-  const Policy policy = policy_for(origin);
-  const RequestHead any_request{.method = "GET"};
-  const auto permit = policy.decide(any_request, {origin, "/"});
+  const OwnPermit own_permit = permit_for(origin);
+  const auto& permit = own_permit.get();
   if (!permit) co_return tl::unexpected(permit.error().detail);
-  const OwnAddresses none;
-  const auto upstream = co_await connector.connect(0, *permit, none);
+  const auto upstream = co_await connector.connect(0, *permit, own);
   if (!upstream) co_return tl::unexpected(upstream.error().refusal.detail);
   write_call(**upstream, call);
   HttpReply reply;
@@ -91,11 +83,14 @@ Task<> stop_after(EventLoop& loop, Task<Answer> task, Answer& answer) {
 Answer SourceClient::send(const HttpCall& call, const Patience& patience) const {
   EventLoop loop;
   BufferPool buffers;
-  Connector connector(loop, buffers, tls_, settings_,
-                      patience.deadline - Clock::now() + std::chrono::seconds(1));
+  UpstreamSettings settings = settings_;
+  const Origin& origin = call.url.origin;
+  if (origin.scheme != Scheme::https || origin.host.text() == "localhost") settings.proxy.reset();
+  Connector connector(loop, buffers, tls_, settings,
+                      patience.deadline - Clock::now() + std::chrono::seconds(1), proxy_login_);
   Answer answer = tl::unexpected(
       fmt::format("{} did not answer in time; see `from.timeout`", call.url.origin.text()));
-  Task<> running = stop_after(loop, exchange(connector, call), answer);
+  Task<> running = stop_after(loop, exchange(connector, own_, call), answer);
   Timer watch(loop, [&loop, &watch, &patience] {
     if (patience.is_over()) loop.stop();
     watch.set(std::chrono::milliseconds(1));

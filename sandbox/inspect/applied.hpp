@@ -135,6 +135,8 @@ struct Applied {
   std::optional<AppliedConfinement> confinement;
   std::size_t sandbox_count = 0;  // `sandboxes` may hold only the one that was asked for
   std::vector<AppliedSandbox> sandboxes;
+  std::optional<std::string> upstream_proxy;
+  bool upstream_proxy_resolves = false;
 };
 
 struct LastReload {

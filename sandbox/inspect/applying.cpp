@@ -7,6 +7,7 @@
 #include <functional>
 
 #include "policy/rules/describe.hpp"
+#include "proxy/upstream/parent_proxy.hpp"
 #include "sandbox/inspect/process.hpp"
 #include "sandbox/run/init.hpp"
 #include "sandbox/run/privileges.hpp"
@@ -136,7 +137,8 @@ AppliedSandbox applied_sandbox(const SandboxSettings& sandbox, const Configurati
   return applied;
 }
 
-Applied applied_proxy(const Configuration& configuration, const Limits& limits) {
+Applied applied_proxy(const Configuration& configuration, const Limits& limits,
+                      const UpstreamSettings& upstream) {
   const auto ms = [](auto duration) { return static_cast<std::uint64_t>(duration.count()); };
   return {.version = EGRESSD_VERSION,
           .policy = configuration.digest,
@@ -151,7 +153,10 @@ Applied applied_proxy(const Configuration& configuration, const Limits& limits) 
                      {"idle_timeout_ms", ms(limits.idle_timeout)},
                      {"pool_timeout_ms", ms(limits.pool_timeout)},
                      {"drain_timeout_ms", ms(limits.drain_timeout)}},
-          .sandbox_count = configuration.sandboxes.size()};
+          .sandbox_count = configuration.sandboxes.size(),
+          .upstream_proxy =
+              upstream.proxy ? std::optional(upstream.proxy->origin.text()) : std::nullopt,
+          .upstream_proxy_resolves = upstream.proxy && upstream.proxy->resolves_names};
 }
 
 AppliedConfinement applied_confinement(const Confinement& confinement, unsigned inherited_filters) {
@@ -178,7 +183,7 @@ AppliedConfinement applied_confinement(const Confinement& confinement, unsigned 
 }
 
 Applied applied_offline(const Configuration& configuration) {
-  Applied applied = applied_proxy(configuration, configuration.limits);
+  Applied applied = applied_proxy(configuration, configuration.limits, configuration.upstream);
   const auto add = [&applied](const char* kind, const std::vector<Endpoint>& endpoints) {
     for (const Endpoint& endpoint : endpoints) applied.listeners.push_back({kind, endpoint.text()});
   };

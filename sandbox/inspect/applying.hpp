@@ -17,7 +17,8 @@ Identity identity_of(const SandboxSettings& sandbox);
 AppliedSandbox applied_sandbox(const SandboxSettings& sandbox, const Configuration& configuration);
 
 // Without listeners, sandboxes or a confinement.
-Applied applied_proxy(const Configuration& configuration, const Limits& limits);
+Applied applied_proxy(const Configuration& configuration, const Limits& limits,
+                      const UpstreamSettings& upstream);
 
 // `inherited_filters` counts the launcher's own seccomp filters.
 AppliedConfinement applied_confinement(const Confinement& confinement, unsigned inherited_filters);

@@ -51,7 +51,7 @@ MEMBERS(AppliedConfinement, privileges, uid_map, gid_map, namespaces, allows_use
         mounts, kvm)
 MEMBERS(AppliedListener, kind, address)
 MEMBERS(Applied, version, policy, identifies, listeners, limits, confinement, sandbox_count,
-        sandboxes)
+        sandboxes, upstream_proxy, upstream_proxy_resolves)
 MEMBERS(LastReload, time, error)
 MEMBERS(Provenance, file, allow, use, sandbox)
 MEMBERS(Statement, applied, provenance, started_with, firewalled, needs_restart, files_touched,

@@ -56,6 +56,7 @@ class Judge {
           "apply");
     }
     judge_listeners();
+    judge_upstream_proxy();
     if (applied_.confinement) judge_confinement(*applied_.confinement);
     for (const AppliedSandbox& sandbox : applied_.sandboxes) judge_sandbox(sandbox);
     std::ranges::stable_sort(findings_, {}, &Finding::level);
@@ -327,6 +328,15 @@ class Judge {
     if (const auto exposed = confinement.mounts.find("exposed");
         exposed != confinement.mounts.end()) {
       add(Level::warn, "exposed", "--expose hands over " + listed(exposed->second));
+    }
+  }
+
+  void judge_upstream_proxy() {
+    if (!applied_.upstream_proxy) return;
+    add(Level::info, "upstream_proxy", "origins are reached through " + *applied_.upstream_proxy);
+    if (applied_.upstream_proxy_resolves) {
+      add(Level::warn, "proxy_resolves",
+          "the upstream proxy resolves names, so egressd cannot check their addresses");
     }
   }
 

@@ -38,7 +38,7 @@ Provenance provenance_of(const LoadRequest& request) {
 
 Statement statement_of(const Subject& subject, const Configuration& loaded) {
   const Server& server = subject.server;
-  Statement statement{.applied = applied_proxy(loaded, server.limits()),
+  Statement statement{.applied = applied_proxy(loaded, server.limits(), server.started().upstream),
                       .provenance = provenance_of(loaded.request),
                       .started_with = subject.started_with,
                       .needs_restart = tables_needing_restart(server.started(), loaded),

@@ -1,0 +1,210 @@
+#include "proxy/upstream/route.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+
+#include "proxy/exchange/token_wait.hpp"
+#include "proxy/io/notice.hpp"
+#include "proxy/upstream/own_permit.hpp"
+#include "proxy/upstream/proxy_tunnel.hpp"
+#include "proxy/upstream/unseen_address.hpp"
+
+namespace egressd {
+namespace {
+
+constexpr std::size_t max_stops = 4;
+constexpr unsigned login_required = 407;
+
+tl::unexpected<ConnectFailure> failure(Refusal refusal, std::optional<IpAddress> address = {}) {
+  return tl::unexpected(ConnectFailure{std::move(refusal), address});
+}
+
+Refusal dial_refusal(const std::string& peer, int error) {
+  Reason reason = error == ETIMEDOUT ? Reason::upstream_timeout : Reason::upstream_connect;
+  if (error == EMFILE || error == ENFILE) reason = Reason::overloaded;
+  return {.reason = reason,
+          .detail = "Connecting to " + peer + " failed: " + error_text(error) + "."};
+}
+
+Refusal tunnel_refusal(const Origin& origin, unsigned status, bool has_login) {
+  std::string detail =
+      fmt::format("The upstream proxy answered {} when asked for {}.", status, origin.text());
+  if (status == login_required) {
+    detail = has_login ? "The upstream proxy answered 407: it rejects egressd's user or password."
+                       : "The upstream proxy answered 407: egressd needs a `proxy_user`.";
+  }
+  return {.reason = status == 504 ? Reason::upstream_timeout : Reason::upstream_connect,
+          .detail = std::move(detail)};
+}
+
+Refusal address_refusal(const Permit& permit, std::string_view why) {
+  return {.reason = Reason::address_not_allowed,
+          .rule = permit.rule().name,
+          .detail = fmt::format("{} {}.", permit.origin().host.url_text(), why)};
+}
+
+bool is_under(const Host& host, std::string_view domain) {
+  return ('.' + host.text()).ends_with(domain);
+}
+
+// Why the name cannot be left to the proxy, if so.
+std::optional<std::string_view> fault_of_name(const Permit& permit) {
+  static constexpr std::array never{".localhost",
+                                    ".localdomain",
+                                    ".metadata",
+                                    ".metadata.google.internal",
+                                    ".metadata.goog",
+                                    ".instance-data",
+                                    ".instance-data.ec2.internal",
+                                    ".ip6-localhost",
+                                    ".ip6-loopback"};
+  static constexpr std::array local{".internal", ".local", ".home.arpa"};
+  const Host& host = permit.origin().host;
+  const auto holds_host = [&host](const char* domain) { return is_under(host, domain); };
+  if (!passes_unseen(permit, unseen_address)) {
+    return "is resolved by the upstream proxy, so the rule's `addresses` cannot be checked";
+  }
+  const bool is_local = host.parent().empty() || std::ranges::any_of(local, holds_host);
+  if (std::ranges::any_of(never, holds_host) || (is_local && !opens_every_address(permit.rule())))
+    return "is a local name, which is not handed to the upstream proxy";
+  return std::nullopt;
+}
+
+}  // namespace
+
+Task<tl::expected<void, ConnectFailure>> Route::find() {
+  const Origin& origin = permit_.origin();
+  const ParentProxy* proxy = means_.proxy;
+  const bool has_proxy_port = proxy != nullptr && origin.port == proxy->origin.port;
+  if (has_proxy_port && origin.host == proxy->origin.host)
+    co_return failure(address_refusal(permit_, "is the upstream proxy"));
+
+  if (proxy != nullptr && proxy->resolves_names && !origin.host.literal() &&
+      !proxy->exceptions.covers(origin.host)) {
+    if (const auto fault = fault_of_name(permit_))
+      co_return failure(address_refusal(permit_, *fault));
+    stops_.push_back({fmt::format("{}:{}", origin.host.text(), origin.port), unseen_address});
+  } else {
+    const auto answers = co_await means_.resolver.resolve(account_, permit_, time_left());
+    if (!answers) co_return failure(answers.error());
+    auto vetted = vet_addresses(permit_, *answers, means_.own);
+    if (!vetted) co_return failure(vetted.error(), answers->front());
+    if (has_proxy_port) {
+      const auto found = co_await find_proxy();
+      if (!found) co_return failure(found.error());
+    }
+    if (auto chosen = choose(std::move(*vetted)); !chosen) co_return chosen;
+  }
+  if (!stops_.empty() && proxy_addresses_.empty()) {
+    const auto found = co_await find_proxy();
+    if (!found) co_return failure(found.error());
+  }
+  co_return tl::expected<void, ConnectFailure>();
+}
+
+Task<tl::expected<void, Refusal>> Route::find_proxy() {
+  const OwnPermit own_permit(means_.proxy->origin, {"0.0.0.0/0", "::/0"});
+  const auto& permit = own_permit.get();
+  if (!permit) co_return refuse(Reason::internal_error, "The upstream proxy cannot be used.");
+  const auto answers = co_await means_.resolver.resolve(account_, *permit, time_left());
+  if (!answers) {
+    co_return refuse(answers.error().reason, "The lookup of the upstream proxy's name failed.");
+  }
+  auto vetted = vet_addresses(*permit, *answers, means_.own);
+  if (!vetted) {
+    co_return refuse(Reason::upstream_connect,
+                     "The upstream proxy's address is a metadata service or egressd itself.");
+  }
+  proxy_addresses_ = std::move(*vetted);
+  co_return tl::expected<void, Refusal>();
+}
+
+tl::expected<void, ConnectFailure> Route::choose(std::vector<VettedAddress> vetted) {
+  const ParentProxy* proxy = means_.proxy;
+  for (const VettedAddress& one : vetted) {
+    if (std::ranges::count(proxy_addresses_, one.endpoint(), &VettedAddress::endpoint) != 0)
+      return failure(address_refusal(permit_, "is the upstream proxy"), one.endpoint().address);
+  }
+  if (proxy == nullptr || proxy->exceptions.covers(permit_.origin().host)) {
+    direct_ = std::move(vetted);
+    return {};
+  }
+  std::ranges::copy_if(vetted, std::back_inserter(direct_), [proxy](const VettedAddress& one) {
+    return proxy->exceptions.covers(one.endpoint().address);
+  });
+  if (!direct_.empty()) return {};
+  // Many such proxies have no IPv6.
+  for (const VettedAddress& one : interleave(vetted, Family::v4)) {
+    if (stops_.size() < max_stops)
+      stops_.push_back({one.endpoint().text(), one.endpoint().address});
+  }
+  return {};
+}
+
+Task<tl::expected<Dialled, ConnectFailure>> Route::open() {
+  if (stops_.empty()) {
+    auto dialled = co_await dial(means_.loop, means_.buffers, direct_, time_left());
+    if (dialled) co_return std::move(*dialled);
+    co_return failure(dial_refusal(permit_.origin().text(), dialled.error()),
+                      direct_.front().endpoint().address);
+  }
+  // Each stop gets its share of the time, so one dead address does not use it all up.
+  std::optional<Refusal> first_refusal;
+  for (std::size_t i = 0; i < stops_.size(); ++i) {
+    const Clock::duration share = time_left() / static_cast<Clock::rep>(stops_.size() - i);
+    has_reached_proxy_ = false;
+    auto answer = co_await ask_with_login(stops_[i], share);
+    if (answer && answer->status / 100 == 2)
+      co_return Dialled{std::move(answer->stream), stops_[i].address};
+    Refusal refusal =
+        answer ? tunnel_refusal(permit_.origin(), answer->status, means_.proxy->login.has_value())
+               : answer.error();
+    if (!has_reached_proxy_ || (answer && answer->status == login_required))
+      co_return failure(std::move(refusal), if_seen(stops_[i].address));
+    if (!first_refusal) first_refusal = std::move(refusal);
+  }
+  co_return failure(first_refusal.value_or(Refusal()), if_seen(stops_.front().address));
+}
+
+// After a 407 it asks once more, if the broker has fetched the password anew. The broker does that
+// only so often.
+Task<tl::expected<Route::Answer, Refusal>> Route::ask_with_login(const Stop& stop,
+                                                                 Clock::duration patience) {
+  const std::optional<CredentialSettings>& login = means_.proxy->login;
+  if (!login) {
+    auto answer = co_await ask(stop, nullptr, patience);
+    co_return answer;
+  }
+  std::shared_ptr<const Token> rejected;
+  while (true) {
+    const Clock::time_point asked = means_.loop.now();
+    auto token = co_await await_token(means_.loop, *means_.proxy_login, {}, login->name);
+    deadline_ += means_.loop.now() - asked;  // a fetch has a timeout of its own
+    if (!token) {
+      has_reached_proxy_ = false;
+      token.error().detail = "The upstream proxy's password could not be fetched.";
+      co_return tl::unexpected(std::move(token.error()));
+    }
+    if (*token == rejected) co_return Answer{nullptr, login_required};
+    auto answer = co_await ask(stop, token->get(), std::min(patience, time_left()));
+    if (!answer || answer->status != login_required || rejected) co_return answer;
+    rejected = *token;
+    means_.proxy_login->report_rejected({}, login->name, *rejected);
+  }
+}
+
+Task<tl::expected<Route::Answer, Refusal>> Route::ask(const Stop& stop, const Token* login,
+                                                      Clock::duration patience) {
+  auto dialled = co_await dial(means_.loop, means_.buffers, proxy_addresses_, time_left());
+  has_reached_proxy_ = dialled.has_value();
+  if (!dialled) co_return tl::unexpected(dial_refusal("the upstream proxy", dialled.error()));
+  const auto status = co_await ask_for_tunnel(means_.loop, *dialled->stream, *means_.proxy, login,
+                                              stop.authority, std::min(patience, time_left()));
+  if (!status) co_return tl::unexpected(status.error());
+  co_return Answer{std::move(dialled->stream), *status};
+}
+
+}  // namespace egressd

@@ -1,0 +1,64 @@
+// The way to one origin: directly, or by a tunnel through the upstream proxy. That proxy is told a
+// vetted address, unless the operator has left names to it, and is itself never the origin.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "proxy/upstream/connector.hpp"
+#include "proxy/upstream/dialer.hpp"
+
+namespace egressd {
+
+class Token;
+
+class Route {
+ public:
+  // All of it must outlive the route.
+  struct Means {
+    EventLoop& loop;
+    BufferPool& buffers;
+    Resolver& resolver;
+    const ParentProxy* proxy;  // may be null
+    Broker* proxy_login;       // null unless the proxy has a login
+    const OwnAddresses& own;
+  };
+
+  Route(const Means& means, AccountId account, const Permit& permit, Clock::time_point deadline)
+      : means_(means), account_(account), permit_(permit), deadline_(deadline) {}
+
+  // Resolves and vets. Call it first, once.
+  Task<tl::expected<void, ConnectFailure>> find();
+  // The address is the origin's, or `unseen_address`.
+  Task<tl::expected<Dialled, ConnectFailure>> open();
+
+  // It leaves out the wait for the proxy's password.
+  Clock::duration time_left() const { return deadline_ - means_.loop.now(); }
+
+ private:
+  struct Stop {
+    std::string authority;
+    IpAddress address;
+  };
+  struct Answer {
+    std::unique_ptr<Stream> stream;
+    unsigned status;
+  };
+
+  Task<tl::expected<void, Refusal>> find_proxy();
+  tl::expected<void, ConnectFailure> choose(std::vector<VettedAddress> vetted);
+  Task<tl::expected<Answer, Refusal>> ask_with_login(const Stop& stop, Clock::duration patience);
+  Task<tl::expected<Answer, Refusal>> ask(const Stop& stop, const Token* login,
+                                          Clock::duration patience);
+
+  Means means_;
+  AccountId account_;
+  const Permit& permit_;
+  Clock::time_point deadline_;
+  std::vector<VettedAddress> direct_;
+  std::vector<VettedAddress> proxy_addresses_;
+  std::vector<Stop> stops_;  // what to ask the proxy for, in turn
+  bool has_reached_proxy_ = false;
+};
+
+}  // namespace egressd
