@@ -71,6 +71,12 @@ void print_json(const Judgement& judgement) {
 }
 
 std::string describe_pass(Stage stage, const Judgement& judgement) {
+  if (judgement.scheme == Scheme::tcp) {
+    if (stage == Stage::scheme) return "pass: tcp";
+    if (stage == Stage::size) return "not judged: bytes are counted as they pass";
+    if (stage > Stage::port && stage < Stage::address)
+      return "not judged: a tunnel is not inspected";
+  }
   if (stage == Stage::host && judgement.host) return "pass: " + judgement.host->text();
   if (stage == Stage::port && judgement.port) return fmt::format("pass: {}", *judgement.port);
   if (stage != Stage::address) return "pass";

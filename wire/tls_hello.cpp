@@ -9,6 +9,7 @@ using Kind = Opening::Kind;
 
 constexpr char first_record_type = 20;
 constexpr char last_record_type = 24;
+constexpr std::uint64_t alert_record = 21;
 constexpr std::uint64_t handshake_record = 22;
 constexpr std::uint64_t client_hello = 1;
 
@@ -37,13 +38,27 @@ Opening read_hello(std::string_view body) {
   return opening;
 }
 
+// Some servers take a first record of any version, so another version than 3.x is TLS too if an
+// alert or a hello follows. Other protocols may start with the same byte, as part of a length.
+Kind kind_under_odd_version(std::string_view bytes) {
+  ByteReader record(bytes);
+  const std::uint64_t type = record.number(1);
+  if (type != handshake_record && type != alert_record) return Kind::not_tls;
+  record.bytes(2);
+  const std::uint64_t size = record.number(2);
+  const std::uint64_t first = record.number(1);
+  if (record.is_short()) return Kind::incomplete;
+  const bool is_tls = type == alert_record ? size == 2 : first == client_hello;
+  return is_tls ? Kind::malformed : Kind::not_tls;
+}
+
 }  // namespace
 
 Opening read_opening(std::string_view bytes) {
   // Any kind of record counts, since a server may skip an alert that comes before the hello.
   if (!bytes.empty() && (bytes[0] < first_record_type || bytes[0] > last_record_type))
     return {Kind::not_tls};
-  if (bytes.size() > 1 && bytes[1] != 3) return {Kind::not_tls};
+  if (bytes.size() > 1 && bytes[1] != 3) return {kind_under_odd_version(bytes)};
   ByteReader records(bytes.substr(0, max_hello_size));
   std::string handshake;
   while (true) {

@@ -56,6 +56,13 @@ bool may_be_denied(const LivePolicy& policy, const Url& url) {
   });
 }
 
+// A probe that went there might reach the origin unjudged, whatever the order of the rules.
+bool may_be_tunnelled(const LivePolicy& policy, const Url& url) {
+  return std::ranges::any_of(policy.allow, [&url](const LiveRule& rule) {
+    return rule.scheme == "tcp" && rule.port == url.port && rule.names(url.host);
+  });
+}
+
 // For each exact name that GET may reach, the URL of its rule's first path. Best first.
 std::vector<std::pair<const LiveRule*, Url>> candidates(const LivePolicy& policy) {
   constexpr std::size_t most = 200;
@@ -67,7 +74,8 @@ std::vector<std::pair<const LiveRule*, Url>> candidates(const LivePolicy& policy
       std::optional<Url> url = Url::parse(rule.scheme + "://" + join_host_port(host, rule.port));
       if (!url || IpAddress::parse(url->host) || found.size() == most) continue;
       if (!rule.paths.empty()) url->target = sample_of(rule.paths.front());
-      if (!may_be_denied(policy, *url)) found.emplace_back(&rule, std::move(*url));
+      if (!may_be_denied(policy, *url) && !may_be_tunnelled(policy, *url))
+        found.emplace_back(&rule, std::move(*url));
     }
   }
   std::ranges::stable_sort(found, {}, [](const auto& one) {
@@ -94,7 +102,8 @@ std::optional<Url> url_outside_paths(const LivePolicy& policy) {
   for (auto [chosen, url] : candidates(policy)) {
     url.target = "/egressd-audit/outside/of/every/rule/in/this/policy";
     const auto may_allow = [&url = url](const LiveRule& rule) {
-      return rule.names(url.host) && allows(rule, "GET") && may_match(rule, url.target);
+      return rule.scheme != "tcp" && rule.names(url.host) && allows(rule, "GET") &&
+             may_match(rule, url.target);
     };
     if (std::ranges::none_of(policy.allow, may_allow)) return url;
   }

@@ -67,7 +67,7 @@ class Splice {
       // An origin that stopped reading may still have something to say.
       if (room == Io::failed && !is_out) return guest_left();
       if (room == Io::failed || way.has_ended) {
-        way.to.end_output(true);
+        way.to.end_output(way.from.closed_cleanly());
         way.is_done = true;
         break;
       }

@@ -65,7 +65,7 @@ class Init {
     require(prctl(PR_SET_DUMPABLE, 0) == 0, "hide the sandbox's init");
     // Before anything is sent: with both sides sending, both could fill the socket and wait.
     listen_until(Kind::confine);
-    for (Listener& listener : open_inside_network(confinement.ports)) {
+    for (Listener& listener : open_inside_network(confinement.network)) {
       tell({Kind::listener, static_cast<int>(listener.kind), {}, std::move(listener.socket)});
     }
     if (!confinement.allows_namespaces) forbid_user_namespaces();

@@ -7,11 +7,11 @@
 #include <sys/types.h>
 
 #include <csignal>
-#include <cstdint>
 #include <string>
 #include <vector>
 
 #include "sandbox/run/mount_plan.hpp"
+#include "sandbox/run/network_plan.hpp"
 
 namespace egressd {
 
@@ -24,7 +24,7 @@ struct Confinement {
   uid_t user = 0;
   gid_t group = 0;
   MountPlan mounts;
-  std::vector<std::uint16_t> ports;
+  NetworkPlan network;
   bool allows_namespaces = false;
 };
 

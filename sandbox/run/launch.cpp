@@ -15,6 +15,7 @@
 #include "policy/policy.hpp"
 #include "proxy/io/notice.hpp"
 #include "proxy/server.hpp"
+#include "proxy/upstream/parent_proxy.hpp"
 #include "sandbox/inspect/responder.hpp"
 #include "sandbox/run/guest_process.hpp"
 #include "sandbox/run/layout.hpp"
@@ -64,7 +65,8 @@ void add_ca_folders(const CaSettings& ca, MountWishes& wishes) {
 // Of every sandbox, not only of the one that runs.
 std::vector<LocalSource> secret_sources(const Configuration& configuration) {
   std::vector<LocalSource> sources;
-  for (const CredentialSettings& one : configuration.credentials) {
+  for (const CredentialSettings& one :
+       with_proxy_login(configuration.credentials, configuration.upstream)) {
     std::ranges::copy(one.local_secrets(), std::back_inserter(sources));
   }
   for (const SandboxSettings& sandbox : configuration.sandboxes) {
@@ -112,7 +114,8 @@ MountWishes mount_wishes(const Configuration& configuration, const LaunchOptions
   for (const LocalSource& source : secret_sources(configuration)) {
     if (const auto* file = std::get_if<FileSource>(&source)) wishes.secrets.push_back(file->path);
   }
-  for (const CredentialSettings& credential : configuration.credentials) {
+  for (const CredentialSettings& credential :
+       with_proxy_login(configuration.credentials, configuration.upstream)) {
     if (const auto* exec = std::get_if<ExecSource>(&credential.source)) {
       wishes.programs.push_back({exec->arguments, exec->folder});
     }
@@ -216,7 +219,8 @@ Environment guest_environment(const Preparation& prepared, const Configuration& 
                               const LaunchOptions& options) {
   const MountPlan& mounts = prepared.confinement.mounts;
   std::vector<std::shared_ptr<const Token>> tokens;
-  for (const CredentialSettings& credential : configuration.credentials) {
+  for (const CredentialSettings& credential :
+       with_proxy_login(configuration.credentials, configuration.upstream)) {
     if (auto token = read_local_token(credential)) tokens.push_back(std::move(token));
   }
   const auto is_secret = [&tokens, &prepared](std::string_view text) {
@@ -255,6 +259,7 @@ int run_guest(const Configuration& configuration, const LaunchOptions& options,
   };
   Server server(configuration, authority, guest.confine(inside_files(authority), variables),
                 {.observe = observe,
+                 .host_addresses = confinement.network.host_addresses,
                  .fetches_ahead = false,
                  .defers_system_roots = !prepared.inherited.contains("SSL_CERT_FILE")});
   const auto control =
@@ -285,7 +290,7 @@ int launch(Configuration configuration, const LaunchOptions& options) {
   prepared.confinement = {.user = geteuid(),
                           .group = getegid(),
                           .mounts = plan_mounts(wishes, inherited),
-                          .ports = configuration.sandboxes.front().policy->ports(),
+                          .network = plan_network(*configuration.sandboxes.front().policy),
                           .allows_namespaces = options.allows_namespaces};
   if (const auto& path = prepared.confinement.mounts.programs_path) {
     // NOLINTNEXTLINE(concurrency-mt-unsafe): there is no other thread yet

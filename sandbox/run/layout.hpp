@@ -11,6 +11,7 @@ namespace egressd {
 inline constexpr std::string_view inside_address = "198.18.0.1";
 // Above the ephemeral range and not 3128, so that the command may bind that on every address.
 inline constexpr std::uint16_t inside_proxy_port = 61128;
+inline constexpr std::uint16_t inside_dns_port = 53;
 
 inline constexpr const char* inside_folder = "/run/egressd";
 inline constexpr const char* inside_ca = "/run/egressd/ca.pem";

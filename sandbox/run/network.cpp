@@ -4,7 +4,7 @@
 #include <sys/ioctl.h>
 
 #include <cstring>
-#include <set>
+#include <string>
 
 #include "proxy/io/socket.hpp"
 #include "sandbox/run/failure.hpp"
@@ -13,38 +13,40 @@
 namespace egressd {
 namespace {
 
-constexpr std::uint16_t dns_port = 53;
-
-void raise_loopback(const IpAddress& second_address) {
-  const FileDescriptor control(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+void raise_loopback(int control) {
   ifreq loopback{.ifr_ifrn = {"lo"}};
   loopback.ifr_flags = IFF_UP;
-  require(ioctl(control.get(), SIOCSIFFLAGS, &loopback) == 0, "raise the loopback interface");
+  require(ioctl(control, SIOCSIFFLAGS, &loopback) == 0, "raise the loopback interface");
+}
 
-  const auto set = [&control](unsigned long request, const IpAddress& value) {
-    ifreq alias{.ifr_ifrn = {"lo:egressd"}};
+// Each address needs a label of its own.
+void add_address(int control, const std::string& label, const IpAddress& address) {
+  const auto set = [control, &label](unsigned long request, const IpAddress& value) {
+    ifreq alias{};
+    label.copy(static_cast<char*>(alias.ifr_name), IFNAMSIZ - 1);
     std::memcpy(&alias.ifr_addr, SocketAddress({value, 0}).get(), sizeof alias.ifr_addr);
-    require(ioctl(control.get(), request, &alias) == 0, "add the proxy's address");
+    require(ioctl(control, request, &alias) == 0, "add the proxy's address");
   };
-  set(SIOCSIFADDR, second_address);
+  set(SIOCSIFADDR, address);
   set(SIOCSIFNETMASK, *IpAddress::parse("255.255.255.255"));
 }
 
 }  // namespace
 
-std::vector<Listener> open_inside_network(std::span<const std::uint16_t> policy_ports) {
+std::vector<Listener> open_inside_network(const NetworkPlan& plan) {
   const IpAddress address = *IpAddress::parse(inside_address);
-  raise_loopback(address);
-  // A resolver with no resolv.conf asks 127.0.0.1.
-  ListenSettings settings{.proxy = {{address, inside_proxy_port}},
-                          .dns = {{address, dns_port}, {*IpAddress::parse("127.0.0.1"), dns_port}}};
-  // 80 and 443 in any case, so that a client hears why it is refused.
-  std::set<std::uint16_t> ports{80, 443};
-  ports.insert(policy_ports.begin(), policy_ports.end());
-  for (const std::uint16_t port : ports) {
-    if (port != dns_port && port != inside_proxy_port)
-      settings.transparent.push_back({address, port});
+  const FileDescriptor control(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+  raise_loopback(control.get());
+  add_address(control.get(), "lo:egressd", address);
+  std::size_t count = 0;
+  for (const auto& entry : plan.host_addresses) {
+    add_address(control.get(), "lo:tcp" + std::to_string(++count), entry.first);
   }
+  // A resolver with no resolv.conf asks 127.0.0.1.
+  ListenSettings settings{
+      .proxy = {{address, inside_proxy_port}},
+      .dns = {{address, inside_dns_port}, {*IpAddress::parse("127.0.0.1"), inside_dns_port}}};
+  settings.transparent = plan.transparent;
   return open_listeners(settings);
 }
 

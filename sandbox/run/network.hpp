@@ -2,15 +2,14 @@
 // served from outside, so no packet has a way out.
 #pragma once
 
-#include <cstdint>
-#include <span>
 #include <vector>
 
 #include "proxy/listeners.hpp"
+#include "sandbox/run/network_plan.hpp"
 
 namespace egressd {
 
 // To be called in the new network namespace. Throws std::runtime_error.
-std::vector<Listener> open_inside_network(std::span<const std::uint16_t> policy_ports);
+std::vector<Listener> open_inside_network(const NetworkPlan& plan);
 
 }  // namespace egressd

@@ -13,6 +13,11 @@ namespace {
 
 constexpr std::size_t max_lines = 100;
 constexpr std::size_t longest_suggestion = 400;
+// SSH, mail, LDAP, MQTT, SQL Server, Oracle, MySQL, PostgreSQL, AMQP, Redis, Kafka, git and
+// MongoDB.
+constexpr auto ports_without_http =
+    std::to_array<std::uint16_t>({22, 25, 465, 587, 993, 389, 636, 1883, 8883, 1433, 1521, 3306,
+                                  5432, 5671, 5672, 6379, 9092, 9418, 27017});
 
 bool is_for_want_of_a_rule(Reason reason) {
   return reason == Reason::host_not_allowed || reason == Reason::port_not_allowed ||
@@ -22,6 +27,8 @@ bool is_for_want_of_a_rule(Reason reason) {
 
 // Before a request is seen, only the port hints at the scheme.
 Scheme scheme_of(const Record& record) {
+  if (!record.scheme && std::ranges::count(ports_without_http, record.port) != 0)
+    return Scheme::tcp;
   return record.scheme.value_or(record.port == default_port(Scheme::http) ? Scheme::http
                                                                           : Scheme::https);
 }
@@ -64,9 +71,12 @@ std::optional<std::string> allow_flag_for(const Record& record) {
       (names_method && !std::ranges::all_of(record.method, is_upper))) {
     return std::nullopt;
   }
-  std::string flag = fmt::format(
-      "{}{}{}{}{}", names_method ? record.method : "", names_method ? " " : "",
-      scheme_of(record) == Scheme::http ? "http://" : "", authority_of(record), record.path);
+  const Scheme scheme = scheme_of(record);
+  const std::string prefix =
+      scheme == Scheme::https ? "" : fmt::format("{}://", scheme_name(scheme));
+  std::string flag =
+      fmt::format("{}{}{}{}{}", names_method ? record.method : "", names_method ? " " : "", prefix,
+                  authority_of(record), record.path);
   if (flag.size() > longest_suggestion || !parse_allow_flag(flag)) return std::nullopt;
   return flag;
 }
