@@ -67,8 +67,11 @@ Task<> Http2Downstream::finish(EventLoop& loop, Clock::duration timeout) {
   if (stream_->is_closed) co_return;
   Timer deadline(loop, activity());
   deadline.set(timeout);
-  while (stream_->is_output_whole && flush(Flush::all) == Io::wait && !deadline.expired())
-    co_await activity().wait();
+  while (stream_->is_output_whole && flush(Flush::all) == Io::wait && !deadline.expired()) {
+    // A stream that was turned away counts against no cap, so it must keep nothing.
+    stream_->trailers.reset();
+    if (read_body().kind != BodyPiece::Kind::data) co_await activity().wait();
+  }
   deadline.set(longest_linger);
   while (stream_->has_output_ended && !stream_->is_closed && !deadline.expired()) {
     if (read_body().kind != BodyPiece::Kind::data) co_await activity().wait();

@@ -51,7 +51,7 @@ class Http2Server {
       idle_.set(first_request_grace);
     const Io sent = connection_.send(Flush::all);
     for (unsigned count = connection_.take_stillborn(); count > 0; --count)
-      record_fault("a stream's head is not valid HTTP/2");
+      record_fault("a stream's head is not valid HTTP/2, or too many streams are open");
     if (!connection_.fault().empty()) connection_.send(Flush::all);  // the GOAWAY that says why
     if (is_idle || is_head_overdue() || sent == Io::failed || !connection_.fault().empty() ||
         (connection_.is_over() && running_ == 0 && sent == Io::done)) {
@@ -106,6 +106,7 @@ class Http2Server {
       head = refuse(Reason::client_closed, "The stream was reset as it opened.");
     Http2Downstream downstream(connection_, stream, pump_);
     const std::shared_ptr<void> held = co_await handlers_.serve(head, downstream);
+    head = tl::unexpected(Refusal{});  // frees it, for the guest may be slow to take its reply
     co_await downstream.finish(worker_.loop, limits_.head_timeout);
   }
 

@@ -67,6 +67,9 @@ class Relay {
     if (!has_sent_) record_.bytes_out = 0;
     if (reply_ == Phase::head || fault.error().reason == Reason::budget_exhausted) return fault;
     if (reply_ == Phase::done) return {};
+    // A gRPC call is answered all along, and only its trailers say how it ended.
+    const bool is_call = passage_.head().is_http2 && is_grpc(passage_.head().fields);
+    if (is_call && fault.error().reason == Reason::request_too_large) return fault;
     return guest_left();
   }
 

@@ -71,6 +71,13 @@ const nghttp2_session_callbacks* Http2Connection::Callbacks::table() {
         nghttp2_session_callbacks_set_on_frame_recv_callback(
             all,
             [](Session, Frame frame, void* self) { return call(frame_received, self, frame); });
+        nghttp2_session_callbacks_set_on_invalid_frame_recv_callback(
+            all, [](Session, Frame, int error, void* self) {
+              auto& connection = *static_cast<Http2Connection*>(self);
+              connection.is_inside_head_ = false;
+              if (error == NGHTTP2_ERR_REFUSED_STREAM) ++connection.stillborn_;
+              return 0;
+            });
         nghttp2_session_callbacks_set_on_data_chunk_recv_callback(
             all, [](Session, std::uint8_t, std::int32_t id, Bytes data, std::size_t size,
                     void* self) { return call(data_received, self, id, text(data, size)); });
@@ -95,7 +102,12 @@ nghttp2_data_provider Http2Connection::Callbacks::provider() {
 }
 
 int Http2Connection::Callbacks::begin_frame(Http2Connection& self, const nghttp2_frame_hd* frame) {
-  if (frame->type == NGHTTP2_RST_STREAM && !self.count_reset()) return NGHTTP2_ERR_CALLBACK_FAILURE;
+  if (frame->type == NGHTTP2_RST_STREAM) {
+    // That is how a client ends an upload that has been answered, and it wastes no work.
+    const Http2Stream* stream = self.find(frame->stream_id);
+    const bool is_answered = stream != nullptr && stream->has_output_ended;
+    if (!is_answered && !self.count_reset()) return NGHTTP2_ERR_CALLBACK_FAILURE;
+  }
   if (frame->type != NGHTTP2_CONTINUATION) {
     self.block_frames_ = self.block_bytes_ = 0;
     self.is_inside_head_ = frame->type == NGHTTP2_HEADERS;

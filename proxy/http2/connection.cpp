@@ -20,6 +20,8 @@ constexpr std::int32_t connection_window = 32 * 1024 * 1024;
 constexpr std::size_t max_queued_frames = 500;
 constexpr int burst_of_resets = 500;
 constexpr std::chrono::milliseconds time_per_reset{30};
+// NGHTTP2_ERR_TOO_MANY_CONTINUATIONS, which only patched and later versions have.
+constexpr ssize_t too_many_continuations = -905;
 
 // NOLINTBEGIN(cppcoreguidelines-no-malloc,cppcoreguidelines-owning-memory)
 void wipe_and_free(void* block, void* /*unused*/) {
@@ -93,6 +95,8 @@ Io Http2Connection::receive() {
   input.shrink();
   if (used == NGHTTP2_ERR_FLOODED)
     fail(Http2Error::enhance_your_calm, "too many frames await an answer");
+  if (used == too_many_continuations)
+    fail(Http2Error::enhance_your_calm, "a head has too many CONTINUATION frames");
   if (used < 0) fail(Http2Error::protocol, "the frames are not valid HTTP/2");
   return fault_.empty() ? Io::done : Io::failed;
 }
@@ -132,7 +136,8 @@ Http2Connection::StreamPtr Http2Connection::open(const Fields& fields, bool has_
 }
 
 void Http2Connection::send_interim(Http2Stream& stream, const Fields& fields) {
-  if (stream.is_closed) return;
+  // Heads are not under flow control, so these would pile up for a peer that is not reading.
+  if (send(Flush::more_follows) != Io::done || stream.is_closed) return;
   const std::vector<nghttp2_nv> all = to_name_values(fields);
   if (nghttp2_submit_headers(session_.get(), NGHTTP2_FLAG_NONE, stream.id, nullptr, all.data(),
                              all.size(), nullptr) < 0) {

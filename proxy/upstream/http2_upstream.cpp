@@ -117,9 +117,12 @@ class Http2Upstream final : public Upstream {
   // What arrives may also be what the writer waits for, and it has already had its turn.
   bool receive_for_reader() {
     const bool has_arrived = receive();
-    const bool is_news = is_blocked_
-                             ? backlog() == 0 || stream_->is_closed
-                             : has_arrived && stream_->is_closed && !stream_->has_output_ended;
+    const bool is_refused = stream_->is_closed && !stream_->has_output_ended;
+    // The body's end needs room in the window too, though it has no bytes.
+    const bool is_written =
+        backlog() == 0 && (stream_->has_output_ended || !stream_->is_output_whole);
+    const bool is_news =
+        is_blocked_ ? is_written || is_refused || is_over_ : has_arrived && is_refused;
     if (is_news) {
       is_blocked_ = false;
       loop_.post([socket = std::weak_ptr(socket_)] {

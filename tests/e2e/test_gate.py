@@ -8,6 +8,8 @@ import pytest
 import gate_cases
 from harness import addresses
 from harness.checks import assert_fields, assert_refused
+from harness.programs import require_module
+from harness.proxy import authority
 
 POLICY = gate_cases.POLICY
 
@@ -16,13 +18,24 @@ def send(client, case):
     return client.request(case.method, case.target, case.headers, case.body)
 
 
-def by_connect(proxy, case):
+def send_http2(proxy, client, case):
+    require_module("h2")
+    from harness.http2 import Guest
+
+    return send(Guest(proxy, client, case.host, case.scheme), case)
+
+
+def send_http1(proxy, client, case):
+    return send(proxy.secure(client, case.host, case.scheme), case)
+
+
+def by_connect(proxy, case, speak=send_http1):
     target = addresses.join(case.host, case.port)
     client = proxy.dial(authority=target)
     reply = client.connect(target)
     if reply.status != 200:
         return reply
-    return send(proxy.secure(client, case.host, case.scheme), case)
+    return speak(proxy, client, case)
 
 
 def by_absolute_url(proxy, case):
@@ -33,12 +46,23 @@ def transparently(proxy, case):
     return send(proxy.transparent(case.host, case.port, case.scheme), case)
 
 
-WAYS = [by_connect, by_absolute_url, transparently]
+def http2_by_connect(proxy, case):
+    return by_connect(proxy, case, send_http2)
+
+
+def http2_transparently(proxy, case):
+    name = authority(case.host, case.port, case.scheme)
+    return send_http2(proxy, proxy.dial("transparent", authority=name), case)
+
+
+TRANSPARENT = [transparently, http2_transparently]
+WAYS = [by_connect, by_absolute_url, http2_by_connect, *TRANSPARENT]
 
 
 @pytest.mark.parametrize("case", gate_cases.ALLOWED, ids=str)
 def test_allowed(proxy, origin, case):
     for way in WAYS:
+        origin.speaks_http2 = way in (http2_by_connect, http2_transparently)
         reply = way(proxy, case)
         assert reply.status == 200, (way.__name__, reply)
 
@@ -57,10 +81,11 @@ def test_allowed(proxy, origin, case):
 @pytest.mark.parametrize("case", gate_cases.REFUSED, ids=str)
 def test_refused(proxy, origin, resolver, case):
     if (case.reason, case.scheme) == ("host_not_allowed", "https"):
-        replies = [way(proxy, case) for way in WAYS if way is not transparently]
-        with pytest.raises(ssl.SSLError, match="ALERT|UNRECOGNIZED_NAME"):
-            transparently(proxy, case)
-        proxy.log.wait_for(kind="tls", verdict="deny", reason=case.reason, host=case.host)
+        replies = [way(proxy, case) for way in WAYS if way not in TRANSPARENT]
+        for way in TRANSPARENT:
+            with pytest.raises(ssl.SSLError, match="ALERT|UNRECOGNIZED_NAME"):
+                way(proxy, case)
+        proxy.log.wait_for_all(2, kind="tls", verdict="deny", reason=case.reason, host=case.host)
     else:
         replies = [way(proxy, case) for way in WAYS]
 

@@ -87,6 +87,7 @@ class Origin:
         self.requests = []
         self.faults = []  # Tracebacks of handlers, and of requests that could not be parsed.
         self.certificates = {}  # Server name -> SSLContext, in place of a valid certificate.
+        self.speaks_http2 = False  # If set: by ALPN when offered, and always in cleartext.
         self._handlers = {}
         self._connections = []
 
@@ -158,8 +159,7 @@ class Origin:
         try:
             if connection.port in TLS_PORTS:
                 self._start_tls(connection)
-            while True:
-                request = Request(connection)
+            for request in self._requests_on(connection):
                 self.requests.append(request)
                 self._handlers.get(request.target.partition("?")[0], answer_ok)(request)
                 request.read_body()
@@ -171,6 +171,15 @@ class Origin:
             connection.close()
             connection.closed.set()
 
+    def _requests_on(self, connection):
+        is_tls = connection.port in TLS_PORTS
+        if connection.socket.selected_alpn_protocol() == "h2" if is_tls else self.speaks_http2:
+            from . import http2
+
+            yield from http2.requests(connection)
+        while True:
+            yield Request(connection)
+
     def _start_tls(self, connection):
         def choose_certificate(tls, name, _):
             connection.server_name = name
@@ -181,6 +190,10 @@ class Origin:
         connection.socket = context.wrap_socket(connection.socket, server_side=True)
 
     def _context(self, host):
-        if host not in self._contexts:
-            self._contexts[host] = self._authority.server_context([host])
-        return self._contexts[host]
+        key = (host, self.speaks_http2)
+        if key not in self._contexts:
+            context = self._authority.server_context([host])
+            if self.speaks_http2:
+                context.set_alpn_protocols(["h2"])
+            self._contexts[key] = context
+        return self._contexts[key]
