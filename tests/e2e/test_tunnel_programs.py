@@ -112,7 +112,9 @@ def test_psql_by_name(launcher, resolver, postgres):
     resolver.answers[DB_HOST] = [ADDRESS]
     query = [require_system_program("psql"), "-XAtc", "select 6 * 7", "-Uguest", "-dpostgres"]
     flags = ["--allow", f"tcp://{DB_HOST}:5432", "--allow", "api.example.com"]
-    assert launcher.output(*query, "-h", DB_HOST, flags=flags) == "42\n"
+    # The run stays, since its end would cut the tunnel before the server has closed its side.
+    process = launcher.start("sh", "-c", '"$@"; read line', "-", *query, "-h", DB_HOST, flags=flags)
+    assert read_line(process) == "42"
     launcher.log.wait_for(scheme="tcp", host=DB_HOST, verdict="allow")
     assert launcher.run(*query, "-h", "api.example.com", flags=flags).returncode == 2
 
