@@ -19,7 +19,9 @@ bool may_be_egressd(AuditContext& context, std::uint16_t port) {
   const Discovery& found = context.discover();
   return found.state == Discovery::State::egressd &&
          (port == 80 || port == 443 || (found.route.url && found.route.url->port == port) ||
-          std::ranges::count(found.policy.allow, port, &LiveRule::port) != 0);
+          std::ranges::any_of(found.policy.allow, [port](const LiveRule& rule) {
+            return rule.port == port && rule.scheme != "tcp";
+          }));
 }
 
 // Any server could claim to be an egressd, so it must show this guest's own page.

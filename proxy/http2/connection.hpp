@@ -1,7 +1,7 @@
 // HTTP/2 on one Stream, towards a guest or an origin. It only moves frames: its owner calls
 // receive() and send(), and nothing runs from inside nghttp2. A stream's window opens only as its
 // bytes are taken, so a stalled one holds bounded memory and leaves the others alone. Header blocks
-// and resets are bounded here, since nghttp2 1.52 bounds neither.
+// and resets are bounded here, since nghttp2 1.52 without a vendor's patches bounds neither.
 #pragma once
 
 #include <cstdint>

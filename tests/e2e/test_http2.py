@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from harness import addresses
 from harness.checks import assert_ok, assert_refused
 from harness.http1 import GONE, crlf
 from harness.programs import clean_environment, require_program
@@ -366,3 +367,31 @@ def test_h2load(fresh, origin, version):
     address = "--connect-to=%s:%d" % fresh.listeners["transparent"][0]
     output = run(require_program("h2load"), "-n500", "-c2", "-m10", address, f"https://{HOST}/")
     assert "500 2xx" in output and len(origin.requests) == 500
+
+
+def test_http1_guest_reaches_an_origin_that_rejects_http1_by_alpn(
+    start_proxy, network, origin_ca, resolver
+):
+    resolver.answers[HOST] = [addresses.VACANT_V4]
+    command = [require_program("openssl"), "s_server", "-alpn", "h2", "-cert"]
+    command += [origin_ca.issue([HOST]), "-accept", f"{addresses.VACANT_V4}:443"]
+    with network.internet.entered():
+        server = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0)
+    os.set_blocking(server.stdout.fileno(), False)
+    said = bytearray()
+
+    def has_said(text):
+        said.extend(server.stdout.read() or b"")
+        return text in said
+
+    try:
+        eventually(lambda: has_said(b"ACCEPT"), "the origin's start")
+        client = start_proxy(RULE).tunnel(HOST)
+        client.send_request("GET", "/")
+        eventually(lambda: has_said(b"PRI * HTTP/2.0"), lambda: f"the preface: {said}")
+        # Empty SETTINGS, then HEADERS that end stream 1 with :status 204.
+        server.stdin.write(bytes.fromhex("000000040000000000 00000101050000000189"))
+        assert client.read_reply().status == 204
+    finally:
+        server.kill()
+        server.communicate()
