@@ -1,5 +1,7 @@
 #include "wire/tls_hello.hpp"
 
+#include <algorithm>
+
 #include "wire/byte_reader.hpp"
 
 namespace egressd {
@@ -52,9 +54,18 @@ Kind kind_under_odd_version(std::string_view bytes) {
   return is_tls ? Kind::malformed : Kind::not_tls;
 }
 
+// RFC 5246 appendix E.2: servers take this form for a TLS hello, and it has no room for a name.
+Kind kind_in_ssl2_form(std::string_view bytes) {
+  const std::string_view after_length = bytes.substr(std::min<std::size_t>(bytes.size(), 2), 2);
+  if (!std::string_view("\1\3").starts_with(after_length)) return Kind::not_tls;
+  return after_length.size() == 2 ? Kind::malformed : Kind::incomplete;
+}
+
 }  // namespace
 
 Opening read_opening(std::string_view bytes) {
+  if (!bytes.empty() && (static_cast<std::uint8_t>(bytes[0]) & 0xc0U) == 0x80)
+    return {kind_in_ssl2_form(bytes)};
   // Any kind of record counts, since a server may skip an alert that comes before the hello.
   if (!bytes.empty() && (bytes[0] < first_record_type || bytes[0] > last_record_type))
     return {Kind::not_tls};

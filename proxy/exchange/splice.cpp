@@ -38,13 +38,21 @@ class Splice {
     if (token) masker_.emplace(token, MessageEnds(MessageEnds::Framing::websocket));
   }
 
+  Splice(const Splice&) = delete;
+  Splice& operator=(const Splice&) = delete;
+  // Neither side may take a cut for an orderly end, not even when the task is cancelled.
+  ~Splice() {
+    if (!is_over_) out_.to.reset_on_close();
+  }
+
   // Does all that can be done without waiting. Returns nothing if there is more to do.
   std::optional<Outcome> advance() {
     if (const auto& revocation = passage_.revocation()) return tl::unexpected(*revocation);
     if (Outcome passed = move(out_); !passed) return passed;
     if (Outcome passed = move(in_); !passed) return passed;
     // A WebSocket has no half-close, so it is over when the origin has ended it.
-    if (in_.is_done && (out_.is_done || !is_tunnel_)) return Outcome();
+    is_over_ = in_.is_done && (out_.is_done || !is_tunnel_);
+    if (is_over_) return Outcome();
     return std::nullopt;
   }
 
@@ -66,6 +74,9 @@ class Splice {
       if (room == Io::wait) break;
       // An origin that stopped reading may still have something to say.
       if (room == Io::failed && !is_out) return guest_left();
+      // A write may have been the one to hear of a reset, and left the reader only an end.
+      if (is_tunnel_ && way.has_ended && !way.from.closed_cleanly())
+        return is_out ? guest_left() : origin_left();
       if (room == Io::failed || way.has_ended) {
         way.to.end_output(way.from.closed_cleanly());
         way.is_done = true;
@@ -123,6 +134,7 @@ class Splice {
   std::optional<Masker> masker_;
   bool is_tunnel_;
   bool is_judged_;
+  bool is_over_ = false;
   bool lacks_bytes_ = false;
   bool made_progress_ = true;
 };
@@ -138,8 +150,6 @@ Task<Outcome> splice(EventLoop& loop, Clock::duration idle_timeout, SpliceEnds e
     if (state.take_progress()) deadline.set(idle_timeout);
     if (!outcome && deadline.expired())
       outcome = refuse(Reason::upstream_timeout, "Both sides were silent for too long.");
-    // Neither side may take a cut for an orderly end.
-    if (outcome && !*outcome) ends.origin.reset_on_close();
     if (outcome) co_return std::move(*outcome);
     co_await ends.guest.activity().wait_or(ends.origin.activity());
   }

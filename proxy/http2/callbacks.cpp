@@ -133,7 +133,10 @@ int Http2Connection::Callbacks::header(Http2Connection& self, std::string_view n
   }
   if (is_valid) self.block_->add(name, value);
   if (!is_valid) self.block_->spoil();
-  return 0;
+  // The worker's other connections get their turn after about as much work as a full head costs.
+  self.decoded_bytes_ += name.size() + value.size();
+  self.is_paused_ = is_valid && self.decoded_bytes_ > max_request_head_size;
+  return self.is_paused_ ? NGHTTP2_ERR_PAUSE : 0;
 }
 
 int Http2Connection::Callbacks::frame_received(Http2Connection& self, const nghttp2_frame* frame) {

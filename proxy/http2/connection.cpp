@@ -88,10 +88,14 @@ Io Http2Connection::receive() {
     if (const Io state = send(Flush::all); state != Io::done) return state;
   }
   Buffer& input = stream_.input();
-  if (const Io state = input.empty() ? stream_.fill() : Io::done; state != Io::done) return state;
+  // A frame that was paused at its last byte has yet to be finished.
+  const bool has_work = std::exchange(is_paused_, false) || !input.empty();
+  if (const Io state = has_work ? Io::done : stream_.fill(); state != Io::done) return state;
+  decoded_bytes_ = 0;
+  const char* bytes = input.empty() ? "" : input.view().data();
   const ssize_t used = nghttp2_session_mem_recv(
-      session_.get(), reinterpret_cast<const std::uint8_t*>(input.view().data()), input.size());
-  input.consume(input.size());
+      session_.get(), reinterpret_cast<const std::uint8_t*>(bytes), input.size());
+  input.consume(is_paused_ && used >= 0 ? static_cast<std::size_t>(used) : input.size());
   input.shrink();
   if (used == NGHTTP2_ERR_FLOODED)
     fail(Http2Error::enhance_your_calm, "too many frames await an answer");

@@ -67,7 +67,8 @@ class Http2Connection {
   Http2Connection& operator=(const Http2Connection&) = delete;
   ~Http2Connection();
 
-  // Takes one record's worth of frames. Io::done means that there may be more.
+  // Takes one record's worth of frames, or less if they decode to much. Io::done means that there
+  // may be more.
   Io receive();
   // Writes frames for as long as the peer takes them.
   Io send(Flush extent);
@@ -122,6 +123,9 @@ class Http2Connection {
   bool is_inside_head_ = false;
   std::size_t block_frames_ = 0;
   std::size_t block_bytes_ = 0;
+  // Of the last call of receive().
+  std::size_t decoded_bytes_ = 0;
+  bool is_paused_ = false;
 
   Clock::time_point resets_paid_until_;
   std::string_view fault_;

@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <array>
 #include <cerrno>
 
 #include "proxy/exchange/token_wait.hpp"
@@ -44,33 +43,6 @@ Refusal address_refusal(const Permit& permit, std::string_view why) {
   return {.reason = Reason::address_not_allowed,
           .rule = permit.rule().name,
           .detail = fmt::format("{} {}.", permit.origin().host.url_text(), why)};
-}
-
-bool is_under(const Host& host, std::string_view domain) {
-  return ('.' + host.text()).ends_with(domain);
-}
-
-// Why the name cannot be left to the proxy, if so.
-std::optional<std::string_view> fault_of_name(const Permit& permit) {
-  static constexpr std::array never{".localhost",
-                                    ".localdomain",
-                                    ".metadata",
-                                    ".metadata.google.internal",
-                                    ".metadata.goog",
-                                    ".instance-data",
-                                    ".instance-data.ec2.internal",
-                                    ".ip6-localhost",
-                                    ".ip6-loopback"};
-  static constexpr std::array local{".internal", ".local", ".home.arpa"};
-  const Host& host = permit.origin().host;
-  const auto holds_host = [&host](const char* domain) { return is_under(host, domain); };
-  if (!passes_unseen(permit, unseen_address)) {
-    return "is resolved by the upstream proxy, so the rule's `addresses` cannot be checked";
-  }
-  const bool is_local = host.parent().empty() || std::ranges::any_of(local, holds_host);
-  if (std::ranges::any_of(never, holds_host) || (is_local && !opens_every_address(permit.rule())))
-    return "is a local name, which is not handed to the upstream proxy";
-  return std::nullopt;
 }
 
 }  // namespace

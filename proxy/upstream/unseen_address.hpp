@@ -2,8 +2,8 @@
 // the unspecified one, which the gate never lets anything dial.
 #pragma once
 
-#include <algorithm>
 #include <optional>
+#include <string_view>
 
 #include "policy/policy.hpp"
 
@@ -15,19 +15,12 @@ inline std::optional<IpAddress> if_seen(const IpAddress& address) {
   return address == unseen_address ? std::nullopt : std::optional(address);
 }
 
-inline bool opens_every_address(const AllowRule& rule) {
-  const auto opens_family = [&rule](bool is_v4) {
-    return std::ranges::any_of(rule.addresses, [is_v4](const IpRange& range) {
-      return range.prefix_length() == 0 && range.first().is_v4() == is_v4;
-    });
-  };
-  return opens_family(true) && opens_family(false);
-}
+// Why the permit's name cannot be left to the proxy, if so. It completes "HOST ...".
+std::optional<std::string_view> fault_of_name(const Permit& permit);
 
-// Whether `address` is unseen, under a rule that asks for no particular ones.
+// Whether `address` is unseen, under a permit that could have opened such a connection itself.
 inline bool passes_unseen(const Permit& permit, const IpAddress& address) {
-  return address == unseen_address &&
-         (permit.rule().addresses.empty() || opens_every_address(permit.rule()));
+  return address == unseen_address && !fault_of_name(permit);
 }
 
 }  // namespace egressd

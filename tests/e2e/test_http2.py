@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import signal
 import struct
 import subprocess
 import threading
@@ -395,3 +396,19 @@ def test_http1_guest_reaches_an_origin_that_rejects_http1_by_alpn(
     finally:
         server.kill()
         server.communicate()
+
+
+def test_heads_that_decode_to_much_take_turns_with_other_connections(start_proxy):
+    proxy = start_proxy(POLICY, **SETTINGS)
+    heavy, light = connect(proxy), proxy.tunnel(HOST)
+    head = [(":method", "TRACE"), (":scheme", "https"), (":authority", HOST), (":path", "/")]
+    head += [("x-large", "x" * 3000)] * 11  # One byte each, from the table.
+    proxy.process.send_signal(signal.SIGSTOP)
+    for number in range(1, 161, 2):
+        heavy.h2.send_headers(number, head, end_stream=True)
+    heavy.flush()
+    light.send_request("TRACE", "/light")
+    proxy.process.send_signal(signal.SIGCONT)
+    assert {heavy.wait(number).reason for number in range(1, 161, 2)} == {"head_too_large"}
+    proxy.log.wait_for_all(80, reason="head_too_large")
+    assert proxy.log.records().index(proxy.log.wait_for(path="/light")) < 40

@@ -85,6 +85,25 @@ def test_a_reset_stays_a_reset(proxy, raw, first):
         ends[1 - first].read_some()
 
 
+def test_a_reset_that_a_write_hears_of_first_stays_a_reset(start_proxy, raw):
+    proxy = start_proxy(POLICY)
+    client, server = opened(proxy, raw)
+    assert client.send_until_stalled(b"x" * (40 << 20))
+    server.close()  # On unread bytes, which resets.
+    with pytest.raises(ConnectionResetError):
+        client.read_some()
+    proxy.log.wait_for(kind="tcp", reason="upstream_protocol")
+
+
+def test_the_end_of_a_drain_is_no_orderly_end(start_proxy, raw):
+    proxy = start_proxy(POLICY, limits={"drain_timeout": "1ms"})
+    ends = opened(proxy, raw)
+    proxy.terminate()
+    for end in ends:
+        with pytest.raises(ConnectionResetError):
+            end.read_some()
+
+
 def test_both_directions_stall_and_resume_in_bounded_memory(start_proxy, raw):
     proxy = start_proxy(POLICY)
     ends, before = opened(proxy, raw), proxy.peak_memory

@@ -266,6 +266,16 @@ def test_names_left_to_the_proxy(scripted, start, resolver, binary):
         assert "resolves names" in report.stdout + report.stderr
 
 
+def test_a_local_name_needs_its_rule_on_a_pooled_connection_too(scripted, start, origin):
+    scripted(lambda _: ESTABLISHED + b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok")
+    rule = '[[allow]]\nhost = "db.internal"\nscheme = "http"\n'
+    opened = rule + 'paths = "/opened"\naddresses = ["0.0.0.0/0", "::/0"]\n'
+    proxy = start(opened + rule, proxy_resolves=True)
+    client = proxy.absolute("db.internal")
+    assert_ok(client.get("/opened"))
+    assert_refused(proxy, client.get("/other"), "address_not_allowed")
+
+
 def test_sources_go_through_it_except_that_of_its_password(tinyproxy, start, origin, resolver):
     resolver.answers["login.example.net"] = [SECOND_ORIGIN_V4]
 

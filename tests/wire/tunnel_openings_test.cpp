@@ -79,7 +79,8 @@ TEST(TlsHello, WhatCouldBeReadInTwoWaysIsMalformed) {
   for (const std::string& bytes :
        {record(hello(one + one)), record(hello(sni(name("a") + name("b")))),
         record(hello(one + "x")), record(hello(one) + "x"), record("") + good, record("\2"),
-        "\x15\3\1\0\2\1\0"s + good, "\x15\2\0\0\2\1\0"s + good, "\x16\2\0"s + good.substr(3),
+        "\x80\x2e\1\3\3"s, "\x15\3\1\0\2\1\0"s + good, "\x15\2\0\0\2\1\0"s + good,
+        "\x16\2\0"s + good.substr(3),
         record(hello("\0\x15"s + counted(2, std::string(max_hello_size, 0))))}) {
     EXPECT_EQ(read_opening(bytes).kind, Kind::malformed)
         << testing::PrintToString(bytes.substr(0, 99));
@@ -87,7 +88,8 @@ TEST(TlsHello, WhatCouldBeReadInTwoWaysIsMalformed) {
 }
 
 TEST(TlsHello, OtherProtocolsAreNotHeldUp) {
-  for (const std::string& bytes : {"S"s, "\0"s, "\x14\1"s, "\x16\1\0\0\7\0"s})
+  for (const std::string& bytes :
+       {"S"s, "\0"s, "\xff\xfd\1"s, "\x80\0\0"s, "\x14\1"s, "\x16\1\0\0\7\0"s})
     EXPECT_EQ(read_opening(bytes).kind, Kind::not_tls) << testing::PrintToString(bytes);
 }
 
