@@ -7,6 +7,7 @@ scripts/isolate. Tests that use none of them run anywhere.
 import contextlib
 import os
 import shutil
+import signal
 import tempfile
 from pathlib import Path
 
@@ -22,6 +23,14 @@ from harness.programs import require_module
 from harness.proxy import Proxy
 from harness.resolver import Resolver
 from harness.web_server import WebServer
+
+
+def pytest_configure():
+    """A shell starts its background jobs with these ignored, which every child would inherit."""
+    if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+    for number in (signal.SIGQUIT, signal.SIGHUP, signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU):
+        signal.signal(number, signal.SIG_DFL)
 
 
 def fail_if_skipped_in_ci(report):
