@@ -52,6 +52,9 @@ Command presets_command();
 Command check_command();
 Command test_command();
 Command explain_command();
+Command diff_command();
+Command learn_command();
+Command report_command();
 Command ca_command();
 Command env_command();
 

@@ -69,8 +69,8 @@ Refusal tunnel_refusal(const HostRules& rules, const Host& host, std::uint16_t p
 
 }  // namespace
 
-Policy::Policy(std::vector<AllowRule> allow, std::vector<DenyRule> deny)
-    : allow_(std::move(allow)), deny_(std::move(deny)) {
+Policy::Policy(std::vector<AllowRule> allow, std::vector<DenyRule> deny, Mode mode)
+    : allow_(std::move(allow)), deny_(std::move(deny)), mode_(mode) {
   for (std::size_t i = 0; i < allow_.size(); ++i) {
     allow_[i].index = i;
     has_tcp_rules_ = has_tcp_rules_ || allow_[i].scheme == Scheme::tcp;

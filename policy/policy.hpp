@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -40,6 +41,9 @@ class Permit {
   // Whether the request asks for a WebSocket, which the rule allows.
   bool is_websocket() const { return is_websocket_; }
 
+  // In observe mode: why the request would have been refused. Nothing if a rule allowed it.
+  std::optional<Reason> would_deny() const { return would_deny_; }
+
  private:
   friend class Policy;
   Permit(const AllowRule& rule, Origin origin, std::uint64_t max_request_body)
@@ -50,6 +54,7 @@ class Permit {
   std::uint64_t max_request_body_;
   bool strips_foreign_credential_ = false;
   bool is_websocket_ = false;
+  std::optional<Reason> would_deny_;
 };
 
 // The rules that name one host, in the order of the file.
@@ -58,10 +63,13 @@ struct HostRules {
   std::vector<const DenyRule*> deny;
 };
 
+// Under `observe`, what no rule allows passes too. Deny rules and the address gate still hold.
+enum class Mode : std::uint8_t { enforce, observe };
+
 class Policy {
  public:
   Policy() = default;  // refuses everything
-  Policy(std::vector<AllowRule> allow, std::vector<DenyRule> deny);
+  Policy(std::vector<AllowRule> allow, std::vector<DenyRule> deny, Mode mode = Mode::enforce);
   Policy(Policy&&) = default;
   Policy& operator=(Policy&&) = default;
   Policy(const Policy&) = delete;
@@ -83,6 +91,7 @@ class Policy {
   // Every stage before the lookup. `target` is what locate() made of `head`.
   tl::expected<Permit, Refusal> decide(const RequestHead& head, const Target& target) const;
 
+  Mode mode() const { return mode_; }
   std::span<const AllowRule> allow_rules() const { return allow_; }
   std::span<const DenyRule> deny_rules() const { return deny_; }
   // The ports of the allow rules, ascending, each once.
@@ -98,6 +107,7 @@ class Policy {
   using Index = std::unordered_map<std::string, HostRules, NameHash, std::equal_to<>>;
 
   tl::expected<Permit, Refusal> decide_tcp(const Origin& origin) const;
+  tl::expected<Permit, Refusal> enforce(const RequestHead& head, const Target& target) const;
   void build_index();
   const HostRules& rules_for(const Host& host) const;
   const HostRules& wildcard_rules_for(const Host& host) const;
@@ -110,6 +120,7 @@ class Policy {
   Index wildcard_;
   HostRules unlisted_;
   bool has_tcp_rules_ = false;
+  Mode mode_ = Mode::enforce;
 };
 
 }  // namespace egressd

@@ -12,6 +12,7 @@
 
 #include "policy/request/host.hpp"
 #include "policy/request/query.hpp"
+#include "policy/rules/body_rule.hpp"
 #include "policy/rules/path_pattern.hpp"
 #include "policy/rules/rate.hpp"
 #include "wire/ip.hpp"
@@ -56,6 +57,7 @@ struct AllowRule {
   std::vector<std::string> credential_headers;
   std::vector<std::string> credential_query;
   bool websocket = false;
+  std::optional<BodyRule> body;
   std::optional<Rate> rate;  // of requests
 
   std::uint16_t effective_port() const { return port.value_or(default_port(scheme)); }

@@ -17,7 +17,7 @@ std::string_view kind_name(Record::Kind kind) {
 }  // namespace
 
 std::string_view verdict_name(Verdict verdict) {
-  constexpr std::array<std::string_view, 3> names{"deny", "error", "allow"};
+  constexpr std::array<std::string_view, 4> names{"deny", "error", "allow", "would_deny"};
   return names[static_cast<std::size_t>(verdict)];
 }
 

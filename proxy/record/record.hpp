@@ -17,7 +17,7 @@ namespace egressd {
 
 inline constexpr std::size_t max_logged_text = 2048;
 
-enum class Verdict : std::uint8_t { deny, error, allow };
+enum class Verdict : std::uint8_t { deny, error, allow, would_deny };
 
 std::string_view verdict_name(Verdict verdict);
 // With no reason, allow.
@@ -46,6 +46,7 @@ struct Record {
   std::chrono::nanoseconds duration{};
   bool reached_out = false;             // a lookup, a connection or a request was made for it
   bool has_foreign_credential = false;  // that was stripped or refused
+  std::optional<Reason> would_deny;     // of a request that passed only in observe mode
   bool is_unscanned = false;  // the reply to a secret was compressed, so masking saw nothing
   bool is_open = false;
   std::uint64_t count = 0;  // of the records that a merged one stands for

@@ -1,0 +1,34 @@
+// What a rule asks of a request's body, where method and path cannot tell reading from writing. In
+// each glob, `*` stands for any text, slashes included.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+namespace egressd {
+
+struct GitRule {
+  std::vector<std::string> push;  // globs of whole ref names
+  bool allows_delete = false;
+
+  bool operator==(const GitRule&) const = default;
+};
+
+struct GraphQlRule {
+  std::vector<std::string> operations;             // "query", "mutation" or "subscription"
+  std::optional<std::vector<std::string>> fields;  // globs of root fields; absent: any
+
+  bool operator==(const GraphQlRule&) const = default;
+};
+
+struct McpRule {
+  std::vector<std::string> tools;  // globs
+
+  bool operator==(const McpRule&) const = default;
+};
+
+using BodyRule = std::variant<GitRule, GraphQlRule, McpRule>;
+
+}  // namespace egressd
