@@ -127,7 +127,14 @@ int explain(const ExplainOptions& options) {
   const auto configuration = load_or_report(options.policy);
   if (!configuration) return bad_configuration_status;
   const Policy& policy = *chosen_sandbox(*configuration).policy;
-  const Judgement judgement = judge(policy, trial, configuration->listen.all());
+  const Policy enforced({policy.allow_rules().begin(), policy.allow_rules().end()},
+                        {policy.deny_rules().begin(), policy.deny_rules().end()});
+  const Judgement judgement = judge(enforced, trial, configuration->listen.all());
+  if (policy.mode() == Mode::observe) {
+    const bool passes = !judge(policy, trial, configuration->listen.all()).refusal;
+    fmt::print(stderr, "egressd: judged as if enforced; in observe mode it {}\n",
+               passes ? "passes" : "is refused too");
+  }
   if (options.json) {
     print_json(judgement);
   } else {

@@ -197,6 +197,11 @@ bool is_websocket_handshake(const RequestHead& head) {
          field_lists(head.fields, "Connection", "upgrade") && count("Sec-WebSocket-Key") == 1;
 }
 
+// Whether the only fault is that no allow rule matches.
+bool is_unlisted(Reason reason) {
+  return reason >= Reason::host_not_allowed && reason <= Reason::query_not_allowed;
+}
+
 // A failure here is final: it never falls through to a broader rule.
 tl::expected<void, Refusal> check_under_rule(const RequestHead& head, std::string_view query,
                                              const Permit& permit,
@@ -223,6 +228,38 @@ tl::expected<void, Refusal> check_under_rule(const RequestHead& head, std::strin
 }  // namespace
 
 tl::expected<Permit, Refusal> Policy::decide(const RequestHead& head, const Target& target) const {
+  auto enforced = enforce(head, target);
+  if (enforced || mode_ == Mode::enforce || target.origin.scheme == Scheme::tcp ||
+      !is_unlisted(enforced.error().reason)) {
+    return enforced;
+  }
+  // Judged again under a rule that takes anything, so that deny rules see each override too.
+  static const AllowRule any{.methods = {{"*"}}, .websocket = true};
+  AllowRule here = any;
+  here.scheme = target.origin.scheme;
+  here.port = target.origin.port;
+  const HostRules rules{{&here}, rules_for(target.origin.host).deny};
+  const CanonicalPath path = CanonicalPath::parse(target.path).value();
+  const RuleSubject subject = make_subject(target, path, rules);
+  const RuleChooser chooser{rules, subject, target};
+  const auto limit =
+      chooser.choose(head.method, false).and_then([&head, &here, &chooser](const AllowRule*) {
+        return check_overrides(head, here, chooser);
+      });
+  if (!limit)
+    return limit.error().reason == Reason::method_not_allowed ? enforced
+                                                              : tl::unexpected(limit.error());
+
+  Permit permit(any, target.origin, *limit);
+  permit.would_deny_ = enforced.error().reason;
+  permit.is_websocket_ = is_websocket_handshake(head);
+  if (permit.is_websocket_) permit.max_request_body_ = std::numeric_limits<std::uint64_t>::max();
+  auto checked = check_under_rule(head, target.query.value_or(""), permit, stand_ins_);
+  if (!checked) return tl::unexpected(std::move(checked.error()));
+  return permit;
+}
+
+tl::expected<Permit, Refusal> Policy::enforce(const RequestHead& head, const Target& target) const {
   if (target.origin.scheme == Scheme::tcp) return decide_tcp(target.origin);
   auto path = CanonicalPath::parse(target.path);
   if (!path) return tl::unexpected(std::move(path.error()));

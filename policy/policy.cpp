@@ -109,6 +109,11 @@ const HostRules& Policy::rules_for(const Host& host) const {
 
 bool Policy::lists(const Host& host) const {
   const HostRules& rules = rules_for(host);
+  if (mode_ == Mode::observe) {
+    return !host.is_internal() && std::ranges::none_of(rules.deny, [](const DenyRule* rule) {
+      return !rule->scheme && !rule->port && rule->covers_every_request();
+    });
+  }
   return std::ranges::any_of(rules.allow, [&rules](const AllowRule* rule) {
     return find_closing_rule(rules, rule->scheme, rule->effective_port()) == nullptr;
   });
@@ -120,7 +125,11 @@ tl::expected<void, Refusal> Policy::admit_tunnel(const Host& host, std::uint16_t
     return rule->effective_port() == port &&
            find_closing_rule(rules, rule->scheme, port) == nullptr;
   });
-  if (is_open) return {};
+  const Scheme usual = port == default_port(Scheme::http) ? Scheme::http : Scheme::https;
+  if (is_open || (mode_ == Mode::observe && !is_tcp(host, port) &&
+                  find_closing_rule(rules, usual, port) == nullptr)) {
+    return {};
+  }
   return tl::unexpected(tunnel_refusal(rules, host, port));
 }
 

@@ -31,7 +31,6 @@ std::vector<CredentialScope> scopes_of(const std::vector<CredentialSettings>& cr
 
 void read_settings(const ConfigTable& root, Configuration& configuration) {
   root.require("version", "version = 1, at the top of the file").integer(1, 1);
-  root["mode"].choice({"enforce"});
   configuration.credentials = read_credentials(root);
   configuration.ca = read_ca_settings(root);
   configuration.listen = read_listen_settings(root);
@@ -78,7 +77,7 @@ std::optional<std::string> fault_of_request(const Configuration& configuration) 
 Warnings load_policy_files(std::span<const CredentialScope> scopes, const FlagRules& flags,
                            std::span<const DenyRule> shared, Configuration& configuration,
                            std::vector<std::string> warnings) {
-  const FlagRules no_flags;
+  const FlagRules no_flags{.observes = flags.observes};
   std::set<std::string> seen;
   std::string errors;
   std::size_t failures = 0;
@@ -140,10 +139,15 @@ tl::expected<Configuration, LoadFailure> parse(std::string_view text, Configurat
   const auto fail = [&configuration](std::string message) {
     return tl::make_unexpected(LoadFailure{std::move(message), std::move(configuration.stamps)});
   };
-  const auto flags = parse_flag_rules(request.allow, request.use);
+  auto flags = parse_flag_rules(request.allow, request.use);
   if (!flags) return fail(flags.error());
   ConfigDocument document(text, request.file.value_or(""));
   read_settings(document.root(), configuration);
+  const ConfigValue mode = document.root()["mode"];
+  flags->observes = mode.choice({"enforce", "observe"}) == 1U;
+  if (flags->observes)
+    mode.warn("OBSERVE MODE: requests that no rule allows are let through, and only logged");
+  flags->observes = flags->observes || request.observes;
   // An empty [sandbox] table counts: a host whose last sandbox has gone serves nobody.
   configuration.identifies = static_cast<bool>(document.root()["sandbox"]);
   Warnings warnings = configuration.identifies

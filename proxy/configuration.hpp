@@ -26,6 +26,7 @@ struct LoadRequest {
   // The [sandbox.NAME] that the flags are for. Without such tables, the one sandbox's name.
   std::optional<std::string> sandbox;
   FileKinds file_kinds = FileKinds::any;
+  bool observes = false;  // whatever `mode` says
 };
 
 struct Configuration {

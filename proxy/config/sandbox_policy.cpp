@@ -75,12 +75,14 @@ std::vector<std::string> read_policy(ConfigDocument& document, const Grants& gra
   extra.insert(extra.end(), presets.rules.begin(), presets.rules.end());
   Rules rules = read_rules(root, grants, std::move(extra), shared);
   if (!sandbox.policy_file) warn_of_unattached_credentials(root, presets, rules.allow);
-  sandbox.policy = std::make_shared<Policy>(std::move(rules.allow), std::move(rules.deny));
+  sandbox.policy = std::make_shared<Policy>(std::move(rules.allow), std::move(rules.deny),
+                                            flags.observes ? Mode::observe : Mode::enforce);
 
   // No part can hold a NUL, so no two inputs join into the same bytes.
   std::string text = std::string(document.text()) + flags.text;
   if (!presets.text.empty()) text += '\0' + presets.text;
   for (const DenyRule& rule : shared) text += '\0' + ("deny " + describe_rule(rule));
+  if (flags.observes) text += '\0' + std::string("observe");
   sandbox.digest = digest_of(text);
 
   std::vector<std::string> warnings = flags.warnings;

@@ -14,12 +14,13 @@
 
 namespace egressd {
 
-// What --allow and --use add.
+// What comes from outside a sandbox's own rules: --allow, --use and the mode.
 struct FlagRules {
   std::vector<AllowRule> allow;
   std::vector<PresetChoice> presets;
   std::string text;  // for the digest
   std::vector<std::string> warnings;
+  bool observes = false;
 };
 
 tl::expected<FlagRules, std::string> parse_flag_rules(std::span<const std::string> allow,

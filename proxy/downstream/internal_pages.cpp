@@ -9,6 +9,10 @@ namespace egressd {
 namespace {
 
 std::string policy_text(const Sandbox& sandbox) {
+  if (sandbox.describe && sandbox.policy->mode() == Mode::observe) {
+    return "OBSERVE MODE: what the rules below do not allow is let through, and logged.\n\n" +
+           describe_as_text(*sandbox.policy, sandbox.name, sandbox.digest);
+  }
   if (sandbox.describe) return describe_as_text(*sandbox.policy, sandbox.name, sandbox.digest);
   return "This sandbox reaches the network through egressd. Its operator has hidden the rules.\n";
 }
@@ -24,7 +28,8 @@ std::string audit_members(const Sandbox& sandbox) {
 }
 
 std::string policy_json(const Sandbox& sandbox) {
-  const std::string more = audit_members(sandbox);
+  std::string more = audit_members(sandbox);
+  if (sandbox.policy->mode() == Mode::observe) more += R"(,"mode":"observe")";
   if (sandbox.describe)
     return describe_as_json(*sandbox.policy, sandbox.name, sandbox.digest, more);
   std::string name;

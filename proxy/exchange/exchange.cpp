@@ -76,6 +76,7 @@ class Exchange {
     if (!decision) co_return tl::unexpected(std::move(decision.error()));
     const Permit& permit = permit_.emplace(std::move(*decision));
     record_.rule = permit.rule().name;
+    record_.would_deny = permit.would_deny();
     record_.has_foreign_credential = permit.strips_foreign_credential();
     Passage& passage = passage_.emplace(Judged{caller_, head_, *target_, permit}, sandbox_,
                                         worker_.own_addresses, downstream_.activity());

@@ -44,6 +44,19 @@ struct SandboxFamilies {
           count);
     });
     const SandboxMetrics::Totals& totals = metrics.totals();
+    add(observing, {sandbox}, 0);
+    observing.metric.back().gauge.value = metrics.observes() ? 1 : 0;
+    for (const Reason reason : all_reasons()) {
+      if (!metrics.observes() || reason < Reason::host_not_allowed ||
+          reason > Reason::query_not_allowed)
+        continue;
+      add(requests,
+          {{"reason", std::string(reason_name(reason))},
+           {"rule", ""},
+           sandbox,
+           {"verdict", "would_deny"}},
+          totals.would_deny[static_cast<std::size_t>(reason)]);
+    }
     add(queries, {sandbox, {"verdict", "allow"}}, totals.dns_allowed);
     add(queries, {sandbox, {"verdict", "deny"}}, totals.dns_denied);
     add(bytes, {{"direction", "out"}, sandbox}, totals.bytes_out);
@@ -62,6 +75,8 @@ struct SandboxFamilies {
                                  "Requests whose own credential was stripped or refused.");
   MetricFamily unscanned = counter("egressd_unscanned_replies_total",
                                    "Compressed replies that masking could not search.");
+  MetricFamily observing{"egressd_observe_mode", "1 while unlisted requests are let through.",
+                         prometheus::MetricType::Gauge};
   MetricFamily audits =
       counter("egressd_audit_reports_total", "Verdicts that guests reported of their audits.");
 };
@@ -162,8 +177,9 @@ std::string Metrics::text() const {
     for (const auto& sandbox : families_->sandboxes) collected.collect(*sandbox);
   }
   std::vector<MetricFamily> all = families_->registry.Collect();
-  for (MetricFamily* family : {&collected.requests, &collected.queries, &collected.bytes,
-                               &collected.foreign, &collected.unscanned, &collected.audits}) {
+  for (MetricFamily* family :
+       {&collected.requests, &collected.queries, &collected.bytes, &collected.foreign,
+        &collected.unscanned, &collected.observing, &collected.audits}) {
     all.push_back(std::move(*family));
   }
   return prometheus::TextSerializer().Serialize(all);

@@ -47,8 +47,11 @@ std::string_view RecordFormatter::format(const Record& record, std::string_view 
   add_text("path", record.path);
   if (record.path.size() > max_logged_text) add_number("path_length", record.path.size());
   add_text("type", record.query_type);
-  add_text("verdict", verdict_name(verdict_for(record.reason)));
-  if (record.reason) add_text("reason", reason_name(*record.reason));
+  const bool is_observed = record.would_deny && !record.reason;
+  add_text("verdict", verdict_name(is_observed ? Verdict::would_deny : verdict_for(record.reason)));
+  if (const auto reason = is_observed ? record.would_deny : record.reason)
+    add_text("reason", reason_name(*reason));
+  if (record.would_deny && record.reason) add_text("would_deny", reason_name(*record.would_deny));
   add_text("rule", record.rule);
   add_text("credential", record.credential);
   if (record.address) add_text("address", record.address->text());

@@ -31,6 +31,7 @@ void add(SandboxMetrics::Count& count, std::uint64_t amount = 1) {
 SandboxMetrics::SandboxMetrics(std::string sandbox, const Policy& policy, std::size_t sandboxes,
                                const SandboxMetrics* previous)
     : sandbox_(std::move(sandbox)),
+      observes_(policy.mode() == Mode::observe),
       shows_unused_rules_(policy.allow_rules().size() * sandboxes <= max_total_with_unused_series),
       totals_(previous != nullptr ? previous->totals_ : std::make_shared<Totals>()) {
   const std::size_t rules = policy.allow_rules().size();
@@ -59,6 +60,7 @@ void SandboxMetrics::add_rule(const std::string& name, std::optional<Reason> out
 }
 
 SandboxMetrics::Count& SandboxMetrics::counter_for(const Record& record) const {
+  if (record.would_deny && !record.reason) return totals_->would_deny[slot(record.would_deny)];
   if (const auto found = by_rule_.find(record.rule); found != by_rule_.end()) {
     const RuleCounts& counts = found->second;
     if (counts.outcome == record.reason) return *counts.decided;

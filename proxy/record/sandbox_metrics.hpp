@@ -32,6 +32,7 @@ class SandboxMetrics {
     Count unscanned_replies;
     std::array<Count, reported_verdict_names.size()> audits;
     std::vector<Count> by_outcome = std::vector<Count>(all_reasons().size() + 1);  // with no rule
+    std::vector<Count> would_deny = std::vector<Count>(all_reasons().size());
   };
 
   // The more `sandboxes` the proxy has, the fewer series each gets.
@@ -42,6 +43,7 @@ class SandboxMetrics {
   void count_audit(ReportedVerdict verdict) const;
 
   const std::string& sandbox() const { return sandbox_; }
+  bool observes() const { return observes_; }
   const Totals& totals() const { return *totals_; }
   using RequestSeries =
       std::function<void(const std::string& rule, std::optional<Reason>, std::uint64_t)>;
@@ -59,6 +61,7 @@ class SandboxMetrics {
   Count& counter_for(const Record& record) const;
 
   std::string sandbox_;
+  bool observes_;
   bool shows_unused_rules_;
   std::shared_ptr<Totals> totals_;
   std::map<std::string, RuleCounts, std::less<>> by_rule_;

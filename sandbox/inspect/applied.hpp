@@ -97,6 +97,7 @@ struct AppliedSandbox : Identity {
   std::string policy;  // its digest
   std::optional<std::string> policy_file;
   bool describe = false;
+  std::string mode = "enforce";
   std::vector<Allowance> allow;
   std::vector<Rule> deny;
   std::vector<CredentialReach> credentials;

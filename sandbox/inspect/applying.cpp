@@ -126,6 +126,7 @@ AppliedSandbox applied_sandbox(const SandboxSettings& sandbox, const Configurati
   applied.policy = sandbox.digest;
   if (sandbox.policy_file) applied.policy_file = sandbox.policy_file->native();
   applied.describe = sandbox.describe;
+  if (sandbox.policy->mode() == Mode::observe) applied.mode = "observe";
   const Policy& policy = *sandbox.policy;
   for (const AllowRule& rule : policy.allow_rules()) applied.allow.push_back(allowance_of(rule));
   for (const DenyRule& rule : policy.deny_rules()) applied.deny.push_back(denial_of(rule));

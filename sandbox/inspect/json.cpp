@@ -44,8 +44,8 @@ MEMBERS(CredentialReach, name, source, place, hosts, rules, per_sandbox, state)
 MEMBERS(BudgetUse, limit, period_ms, text, used)
 MEMBERS(AuditVerdicts, verdict, time, gravest_verdict, gravest_time)
 MEMBERS(Identity, name, sources, token, interface)
-MEMBERS(AppliedSandbox, name, sources, token, interface, policy, policy_file, describe, allow, deny,
-        credentials, budgets, connections, audit)
+MEMBERS(AppliedSandbox, name, sources, token, interface, policy, policy_file, describe, mode, allow,
+        deny, credentials, budgets, connections, audit)
 MEMBERS(AppliedConfinement, privileges, uid_map, gid_map, namespaces, allows_user_namespaces,
         refused_system_calls, socket_families, interfaces, limits_resources, system_is_read_only,
         mounts, kvm)

@@ -349,6 +349,10 @@ class Judge {
       }
       if (!rules.empty()) add(level, id, fmt::format("{}: {}", what, listed(rules)), sandbox.name);
     };
+    if (sandbox.mode != "enforce") {
+      add(Level::warn, "observe_mode", "requests that no rule allows are let through",
+          sandbox.name);
+    }
     note(Level::warn, "takes_bodies", "request bodies can carry data out by",
          [](const Allowance& rule) { return rule.max_request_body != 0; });
     note(Level::warn, "tcp_tunnel", "anything can pass uninspected through the tunnels of",
