@@ -25,7 +25,7 @@ endfunction()
 
 egressd_layer(wire Boost::headers fmt::fmt tl::expected)
 egressd_layer(policy egressd_wire PkgConfig::re2 PkgConfig::tomlplusplus PkgConfig::libpsl
-              nlohmann_json::nlohmann_json OpenSSL::Crypto)
+              nlohmann_json::nlohmann_json OpenSSL::Crypto ZLIB::ZLIB)
 egressd_layer(certs egressd_policy OpenSSL::SSL)
 egressd_layer(broker egressd_policy OpenSSL::Crypto)
 egressd_layer(proxy egressd_broker egressd_certs PkgConfig::libcares prometheus-cpp::core

@@ -1,8 +1,11 @@
 #include <fmt/core.h>
 
+#include <cstdio>
 #include <memory>
+#include <utility>
 
 #include "cli/command.hpp"
+#include "cli/output.hpp"
 #include "cli/policy_options.hpp"
 #include "policy/policy.hpp"
 #include "wire/ascii.hpp"
@@ -10,9 +13,10 @@
 namespace egressd {
 namespace {
 
-std::string counted(std::size_t count, std::string_view noun) {
-  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
-}
+struct CheckOptions {
+  FileOptions inputs;
+  bool is_strict = false;
+};
 
 void print_sandboxes(const Configuration& configuration) {
   for (const SandboxSettings& sandbox : configuration.sandboxes) {
@@ -24,10 +28,14 @@ void print_sandboxes(const Configuration& configuration) {
   }
 }
 
-bool check_file(const std::string& file) {
-  const auto configuration = load_or_report({.file = file});
+bool check_file(const std::string& file, bool is_strict) {
+  const auto configuration = load_or_report({.file = file, .review = Review::lints});
   if (!configuration) return false;
   print_warnings(*configuration);
+  if (is_strict && !configuration->warnings.empty()) {
+    fmt::print(stderr, "{}: error: --strict allows no warnings\n", printable(file, 4096));
+    return false;
+  }
   std::size_t allow = 0;
   std::size_t deny = 0;
   std::size_t tests = 0;
@@ -47,10 +55,10 @@ bool check_file(const std::string& file) {
   return true;
 }
 
-int check(const FileOptions& options) {
+int check(const CheckOptions& options) {
   int status = 0;
-  for (const std::string& file : options.files()) {
-    if (!check_file(file)) status = 1;
+  for (const std::string& file : options.inputs.files()) {
+    if (!check_file(file, options.is_strict)) status = 1;
   }
   return status;
 }
@@ -58,11 +66,13 @@ int check(const FileOptions& options) {
 }  // namespace
 
 Command check_command() {
-  auto options = std::make_shared<FileOptions>();
+  auto options = std::make_shared<CheckOptions>();
+  std::vector<Argument> arguments = options->inputs.arguments();
+  arguments.push_back({"--strict", "", "Count warnings as errors", &options->is_strict});
   return {.name = "check",
           .summary = "Validate a configuration, and warn of risky rules",
           .example = "egressd check egressd.toml",
-          .arguments = options->arguments(),
+          .arguments = std::move(arguments),
           .run = [options] { return check(*options); }};
 }
 

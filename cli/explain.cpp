@@ -23,7 +23,9 @@ struct ExplainOptions {
   std::optional<std::string> method;
   std::optional<std::string> url;
   std::vector<std::string> headers;
+  std::optional<std::string> body;
   std::optional<std::string> body_size;
+  std::vector<std::string> pushes;
   std::vector<std::string> resolves_to;
   bool json = false;
 };
@@ -33,15 +35,17 @@ Trial trial_of(const ExplainOptions& options) {
   if (options.body_size && !body_size) {
     throw UsageError(fmt::format("--body-size must be {}", size_forms));
   }
-  auto trial = make_trial(*options.method, *options.url, options.headers, body_size);
-  if (!trial) throw UsageError(trial.error());
+  TypedRequest request{*options.method, *options.url, options.headers,
+                       options.body,    body_size,    options.pushes};
   for (const std::string& text : options.resolves_to) {
     const auto address = IpAddress::parse(text);
     if (!address) {
       throw UsageError(fmt::format("--resolves-to needs an IP address, not '{}'", printable(text)));
     }
-    trial->resolves_to.push_back(*address);
+    request.resolves_to.push_back(*address);
   }
+  auto trial = make_trial(request);
+  if (!trial) throw UsageError(trial.error());
   return std::move(*trial);
 }
 
@@ -63,7 +67,7 @@ void print_json(const Judgement& judgement) {
   add("credential", judgement.credential);
   if (const auto& refusal = judgement.refusal) {
     out += fmt::format(R"(,"status":{})", reason_status(refusal->reason));
-    add("stage", stage_name(reason_stage(refusal->reason)));
+    add("stage", stage_name(judgement.stage));
     add("detail", refusal->detail);
     add("allowed", refusal->allowed);
   }
@@ -88,11 +92,11 @@ std::string describe_pass(Stage stage, const Judgement& judgement) {
 
 std::string describe_stage(Stage stage, const Judgement& judgement) {
   const std::optional<Refusal>& refusal = judgement.refusal;
-  if (refusal && stage == reason_stage(refusal->reason)) {
+  if (refusal && stage == judgement.stage) {
     return fmt::format("REFUSED with {}{}: {}", reason_status(refusal->reason),
                        judgement.refused_at_connect ? " at the CONNECT" : "", refusal->detail);
   }
-  if (refusal && stage > reason_stage(refusal->reason)) return "not reached";
+  if (refusal && stage > judgement.stage) return "not reached";
   if (stage == Stage::scheme && judgement.refused_at_connect) return "not reached";
   return describe_pass(stage, judgement);
 }
@@ -127,9 +131,7 @@ int explain(const ExplainOptions& options) {
   const auto configuration = load_or_report(options.policy);
   if (!configuration) return bad_configuration_status;
   const Policy& policy = *chosen_sandbox(*configuration).policy;
-  const Policy enforced({policy.allow_rules().begin(), policy.allow_rules().end()},
-                        {policy.deny_rules().begin(), policy.deny_rules().end()});
-  const Judgement judgement = judge(enforced, trial, configuration->listen.all());
+  const Judgement judgement = judge(policy.enforced(), trial, configuration->listen.all());
   if (policy.mode() == Mode::observe) {
     const bool passes = !judge(policy, trial, configuration->listen.all()).refusal;
     fmt::print(stderr, "egressd: judged as if enforced; in observe mode it {}\n",
@@ -160,6 +162,9 @@ Command explain_command() {
               use_argument(options->policy),
               allow_argument(options->policy),
               {"-H,--header", "'NAME: VALUE'", "A request header; repeatable", &options->headers},
+              {"--body", "TEXT", "The body, for a body rule", &options->body},
+              {"--push", "REF", "The body of a git push; :REF deletes; repeatable",
+               &options->pushes},
               {"--body-size", "SIZE", "The size of the body, such as 8MiB", &options->body_size},
               {"--resolves-to", "IP", "An address of the host; repeatable", &options->resolves_to},
               {"--json", "", "Print one JSON object", &options->json},

@@ -1,38 +1,17 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cerrno>
 #include <cstdio>
 #include <memory>
-#include <system_error>
 
 #include "cli/command.hpp"
 #include "cli/init/starter.hpp"
+#include "cli/new_file.hpp"
 #include "policy/config/diagnostic.hpp"
 #include "wire/ascii.hpp"
 
 namespace egressd {
 namespace {
-
-[[noreturn]] void fail_to_write(const std::string& file, int error) {
-  const std::string name = printable(file, 4096);
-  if (error == EEXIST) {
-    throw std::runtime_error(fmt::format(
-        "{} already exists and was left alone; name another file, or - for standard output", name));
-  }
-  throw std::runtime_error(
-      fmt::format("cannot write {}: {}", name, std::generic_category().message(error)));
-}
-
-void write_new_file(const std::string& file, const std::string& text) {
-  std::FILE* stream = std::fopen(file.c_str(), "wxe");  // "x" also refuses a dangling symlink
-  if (stream == nullptr) fail_to_write(file, errno);
-  const bool is_written = std::fputs(text.c_str(), stream) >= 0;
-  if (std::fclose(stream) == 0 && is_written) return;
-  const int error = errno;
-  static_cast<void>(std::remove(file.c_str()));
-  fail_to_write(file, error);
-}
 
 std::string for_shell(std::string_view word) {
   const auto is_plain = [](char c) {
@@ -50,7 +29,7 @@ int init(const std::string& file) {
   if (file == "-") {
     fmt::print("{}", starter.text);
   } else {
-    write_new_file(file, starter.text);
+    NewFile(file, ", or - for standard output").write(starter.text);
     fmt::print("Wrote {}{}{}\nRead it, then run:\n  egressd run -c {} -- COMMAND\n",
                printable(file, 4096), starter.presets.empty() ? "" : ", which uses ",
                join_words(starter.presets), for_shell(file));

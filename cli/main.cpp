@@ -7,6 +7,7 @@ int main(int argc, char** argv) {
       egressd::witness_command(),  egressd::inspect_command(), egressd::reload_command(),
       egressd::firewall_command(), egressd::init_command(),    egressd::presets_command(),
       egressd::check_command(),    egressd::test_command(),    egressd::explain_command(),
+      egressd::diff_command(),     egressd::learn_command(),   egressd::report_command(),
       egressd::ca_command(),       egressd::env_command(),
   };
   return egressd::run_command_line(commands, argc, argv);

@@ -48,7 +48,11 @@ std::optional<Configuration> load_or_report(const PolicyOptions& options) {
     if (const auto choice = parse_preset_choice(flag); !choice)
       throw UsageError("--use: " + choice.error());
   }
-  LoadRequest request{.allow = options.allow, .use = options.use, .sandbox = options.sandbox};
+  LoadRequest request{.allow = options.allow,
+                      .use = options.use,
+                      .sandbox = options.sandbox,
+                      .observes = options.observes,
+                      .review = options.review};
   if (options.file) request.file = *options.file;
   auto configuration = load_configuration(request);
   if (configuration) return std::move(*configuration);
@@ -63,7 +67,7 @@ std::vector<Argument> FileOptions::arguments() {
 
 std::vector<std::string> FileOptions::files() const {
   std::vector<std::string> all = positional;
-  if (named) all.push_back(*named);
+  if (named) all.insert(all.begin(), *named);
   if (all.empty()) throw UsageError("FILE is required");
   return all;
 }

@@ -20,6 +20,8 @@ struct PolicyOptions {
   std::vector<std::string> allow;
   std::vector<std::string> use;
   std::optional<std::string> sandbox;
+  bool observes = false;
+  Review review = Review::none;
 };
 
 Argument config_argument(PolicyOptions& options);             // -c FILE
@@ -41,7 +43,7 @@ struct FileOptions {
   std::optional<std::string> named;
 
   std::vector<Argument> arguments();
-  // Throws UsageError if there is none.
+  // The one of -c comes first. Throws UsageError if there is none.
   std::vector<std::string> files() const;
 };
 

@@ -4,7 +4,10 @@
 #include <memory>
 
 #include "cli/command.hpp"
+#include "cli/learn/lesson.hpp"
 #include "cli/policy_options.hpp"
+#include "policy/policy.hpp"
+#include "proxy/io/notice.hpp"
 #include "sandbox/run/launch.hpp"
 #include "sandbox/run/terminal.hpp"
 #include "wire/ascii.hpp"
@@ -18,6 +21,7 @@ struct RunOptions {
   PolicyOptions policy;
   LaunchOptions launch;
   std::optional<std::string> log;
+  std::optional<std::string> learn;
   std::vector<std::string> hidden;
   std::vector<std::string> exposed;
   std::vector<std::string> writable;
@@ -41,12 +45,46 @@ LaunchOptions checked(const RunOptions& options) {
   return launch;
 }
 
+bool learns_policy(const RunOptions& options) {
+  return options.learn && lower_case(*options.learn).ends_with(".toml");
+}
+
+// Returns the wait status.
+int launch_and_learn(Configuration configuration, LaunchOptions launch_options,
+                     const RunOptions& options) {
+  std::optional<Lesson> lesson;
+  if (learns_policy(options)) {
+    lesson.emplace(*options.learn);
+    launch_options.kept_from_writing = *options.learn;
+    launch_options.observe = [&lesson](const Record& record) { lesson->note(record); };
+  } else if (options.learn) {
+    launch_options.log = *options.learn;
+  }
+  // Not even --quiet hides this.
+  if (configuration.chosen() != nullptr &&
+      configuration.chosen()->policy->mode() == Mode::observe) {
+    notice("OBSERVE MODE: the command can reach any public host. Run only what you trust");
+  }
+  const int status = launch(std::move(configuration), launch_options);
+  if (lesson) {
+    lesson->finish();
+  } else if (options.learn) {
+    notice("`egressd learn` makes a policy of the log " + printable(*options.learn, 4096));
+  }
+  return status;
+}
+
 int run(const RunOptions& options) {
   const LaunchOptions launch_options = checked(options);
-  auto configuration = load_or_report(options.policy);
+  if (options.learn && options.log && !learns_policy(options)) {
+    throw UsageError("--learn names a log too, unless its file ends in .toml; leave out --log");
+  }
+  PolicyOptions policy = options.policy;
+  policy.observes = options.learn.has_value();
+  auto configuration = load_or_report(policy);
   if (!configuration) return own_failure_status;
   if (!launch_options.is_quiet) print_warnings(*configuration);
-  const int status = launch(std::move(*configuration), launch_options);
+  const int status = launch_and_learn(std::move(*configuration), launch_options, options);
   if (WIFEXITED(status)) return WEXITSTATUS(status);
   // A shell ends its loop after Ctrl-C only if its child really died of the signal.
   suffer_signal(WTERMSIG(status));
@@ -70,6 +108,9 @@ Command run_command() {
                    "The [sandbox.NAME] to run as, or a name for the log and `inspect`",
                    &options->policy.sandbox},
                   {"--log", "FILE", "Append the decision log to this file", &options->log},
+                  {"--learn", "FILE",
+                   "Let unlisted requests through; write a policy to FILE.toml, or else the log",
+                   &options->learn},
                   {"-q,--quiet", "", "Print no refusals and no summary", &launch.is_quiet},
                   {"--keep-env", "NAME", "Pass on a variable that looks like a secret; repeatable",
                    &launch.kept_variables},

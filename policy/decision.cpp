@@ -161,6 +161,9 @@ tl::expected<std::uint64_t, Refusal> check_overrides(const RequestHead& head, co
   for (const std::string& method : methods) {
     auto other = chooser.choose(method, true);
     if (!other) return tl::unexpected(std::move(other.error()));
+    if (rule.body || (*other)->body) {
+      return refuse_under(rule, Reason::body_not_allowed, "A body rule allows no method override.");
+    }
     // Otherwise one rule's method could be used with another rule's credential.
     if ((*other)->credential != rule.credential ||
         (*other)->effective_guest_credentials() != rule.effective_guest_credentials()) {

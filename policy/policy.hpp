@@ -92,6 +92,9 @@ class Policy {
   tl::expected<Permit, Refusal> decide(const RequestHead& head, const Target& target) const;
 
   Mode mode() const { return mode_; }
+  // The same rules, whatever the mode.
+  Policy enforced() const { return {allow_, deny_}; }
+  const HostRules& rules_for(const Host& host) const;
   std::span<const AllowRule> allow_rules() const { return allow_; }
   std::span<const DenyRule> deny_rules() const { return deny_; }
   // The ports of the allow rules, ascending, each once.
@@ -109,7 +112,6 @@ class Policy {
   tl::expected<Permit, Refusal> decide_tcp(const Origin& origin) const;
   tl::expected<Permit, Refusal> enforce(const RequestHead& head, const Target& target) const;
   void build_index();
-  const HostRules& rules_for(const Host& host) const;
   const HostRules& wildcard_rules_for(const Host& host) const;
 
   std::vector<AllowRule> allow_;

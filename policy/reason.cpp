@@ -63,7 +63,7 @@ static_assert(reasons.back() == Reason::shutting_down);
 
 constexpr auto stage_names = std::to_array<std::string_view>(
     {"canonicalize", "deny_rules", "host", "scheme", "port", "method", "path", "query", "upgrade",
-     "size", "guest_credentials", "address", "upstream", "proxy"});
+     "size", "guest_credentials", "body", "address", "upstream", "proxy"});
 static_assert(stage_names.size() == static_cast<std::size_t>(Stage::proxy) + 1);
 
 const ReasonFacts& facts_of(Reason reason) { return facts[static_cast<std::size_t>(reason)]; }

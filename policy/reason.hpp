@@ -66,6 +66,7 @@ enum class Stage : std::uint8_t {
   upgrade,
   size,
   guest_credentials,
+  body,
   address,
   upstream,
   proxy,

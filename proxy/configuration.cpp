@@ -77,7 +77,7 @@ std::optional<std::string> fault_of_request(const Configuration& configuration) 
 Warnings load_policy_files(std::span<const CredentialScope> scopes, const FlagRules& flags,
                            std::span<const DenyRule> shared, Configuration& configuration,
                            std::vector<std::string> warnings) {
-  const FlagRules no_flags{.observes = flags.observes};
+  const FlagRules no_flags{.observes = flags.observes, .review = flags.review};
   std::set<std::string> seen;
   std::string errors;
   std::size_t failures = 0;
@@ -106,6 +106,7 @@ Warnings read_named_sandboxes(ConfigDocument& document, const FlagRules& flags,
   configuration.sandboxes =
       read_sandboxes(root, Grants(scopes), root["describe"].boolean().value_or(true));
   const std::vector<DenyRule> shared = read_deny_rules(root);
+  if (!root.has_errors()) configuration.shared_rules = places_of_shared_rules(root, shared);
   for (const std::string_view key : {"allow", "use", "test"}) {
     root.forbid(key, fmt::format("with [sandbox] tables, `{}` here would apply to no sandbox; move "
                                  "it to a sandbox's policy file",
@@ -148,6 +149,7 @@ tl::expected<Configuration, LoadFailure> parse(std::string_view text, Configurat
   if (flags->observes)
     mode.warn("OBSERVE MODE: requests that no rule allows are let through, and only logged");
   flags->observes = flags->observes || request.observes;
+  flags->review = request.review;
   // An empty [sandbox] table counts: a host whose last sandbox has gone serves nobody.
   configuration.identifies = static_cast<bool>(document.root()["sandbox"]);
   Warnings warnings = configuration.identifies
@@ -156,6 +158,11 @@ tl::expected<Configuration, LoadFailure> parse(std::string_view text, Configurat
   if (!warnings) return fail(std::move(warnings.error()));
   stamp_secrets(configuration);
   configuration.warnings = std::move(*warnings);
+  if (request.review == Review::lints) {
+    std::ranges::copy(
+        lint_main_file(document.root(), configuration.shared_rules, configuration.sandboxes),
+        std::back_inserter(configuration.warnings));
+  }
   return configuration;
 }
 
@@ -187,12 +194,18 @@ tl::expected<Configuration, LoadFailure> load_configuration(const LoadRequest& r
   if (!request.file) return parse_configuration("version = 1\n", request);
   Configuration configuration{.request = request};
   configuration.stamps.note(*request.file);
-  const auto text = read_config_file(*request.file, request.file_kinds);
+  const auto text = read_main_file(request);
   if (text) return parse(*text, std::move(configuration));
-  return tl::make_unexpected(
-      LoadFailure{fmt::format("{}: error: cannot read the file ({}); name a readable TOML file",
-                              printable(request.file->native(), PATH_MAX), text.error()),
-                  std::move(configuration.stamps)});
+  return tl::make_unexpected(LoadFailure{text.error().message, std::move(configuration.stamps)});
+}
+
+tl::expected<std::string, LoadFailure> read_main_file(const LoadRequest& request) {
+  const std::filesystem::path file = request.file.value_or("");
+  return read_config_file(file, request.file_kinds).map_error([&file](const std::string& cause) {
+    return LoadFailure{
+        fmt::format("{}: error: cannot read the file ({}); name a readable TOML file",
+                    printable(file.native(), PATH_MAX), cause)};
+  });
 }
 
 }  // namespace egressd

@@ -12,6 +12,7 @@
 #include "broker/settings.hpp"
 #include "certs/settings.hpp"
 #include "proxy/config/files.hpp"
+#include "proxy/config/review.hpp"
 #include "proxy/config/sandbox_settings.hpp"
 #include "proxy/settings.hpp"
 #include "proxy/witness/settings.hpp"
@@ -27,6 +28,7 @@ struct LoadRequest {
   std::optional<std::string> sandbox;
   FileKinds file_kinds = FileKinds::any;
   bool observes = false;  // whatever `mode` says
+  Review review = Review::none;
 };
 
 struct Configuration {
@@ -36,6 +38,7 @@ struct Configuration {
   // False without a [sandbox] table: then there is one sandbox, and every client is in it.
   bool identifies = false;
   std::vector<SandboxSettings> sandboxes;
+  std::vector<WrittenRule> shared_rules;  // the deny rules beside [sandbox] tables
   std::vector<CredentialSettings> credentials;
   CaSettings ca;
   ListenSettings listen;
@@ -60,7 +63,10 @@ struct LoadFailure {
 // A sandbox's own rules come first, then --allow, then presets.
 tl::expected<Configuration, LoadFailure> load_configuration(const LoadRequest& request);
 
-// The same for a main file that has been read already.
+// Only the text of the main file.
+tl::expected<std::string, LoadFailure> read_main_file(const LoadRequest& request);
+
+// The same as load_configuration() for a main file that has been read already.
 tl::expected<Configuration, LoadFailure> parse_configuration(std::string_view text,
                                                              const LoadRequest& request);
 

@@ -74,6 +74,15 @@ std::string printable(std::string_view text, std::size_t limit) {
   return out;
 }
 
+std::string xml_escaped(std::string_view text) {
+  std::string out;
+  for (const char c : text) {
+    const bool is_markup = c == '<' || c == '>' || c == '&' || c == '"';
+    out += is_markup ? "&#" + std::to_string(int{c}) + ";" : std::string(1, c);
+  }
+  return out;
+}
+
 void append_json_string(std::string& out, std::string_view text) {
   out += '"';
   std::size_t copied = 0;

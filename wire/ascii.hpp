@@ -65,6 +65,9 @@ std::string to_hex(std::span<const std::uint8_t> bytes);
 // printable ASCII become \xNN, and text past `limit` bytes becomes "...".
 std::string printable(std::string_view text, std::size_t limit = 200);
 
+// For text that is printable already.
+std::string xml_escaped(std::string_view text);
+
 // Appends a quoted JSON string of printable ASCII only. Any other byte becomes \u00NN.
 void append_json_string(std::string& out, std::string_view text);
 

@@ -2,19 +2,10 @@
 #include <fmt/core.h>
 
 #include "audit/report/formats.hpp"
+#include "wire/ascii.hpp"
 
 namespace egressd {
 namespace {
-
-// For text that is printable already.
-std::string escaped(std::string_view text) {
-  std::string out;
-  for (const char c : text) {
-    const bool is_markup = c == '<' || c == '>' || c == '&' || c == '"';
-    out += is_markup ? fmt::format("&#{};", static_cast<int>(c)) : std::string(1, c);
-  }
-  return out;
-}
 
 std::string counts_of(std::span<const ProbeResult> results) {
   const AuditSummary summary = summarize(results);
@@ -23,7 +14,7 @@ std::string counts_of(std::span<const ProbeResult> results) {
 }
 
 std::string outcome_of(const ProbeResult& result) {
-  const std::string message = escaped(report_message(result));
+  const std::string message = xml_escaped(report_message(result));
   if (result.status == Status::skip) return fmt::format(R"(<skipped message="{}"/>)", message);
   if (result.status == Status::pass || result.status == Status::info) {
     return fmt::format("<system-out>{} ({}) {}</system-out>", name_of(result.status),
@@ -31,8 +22,8 @@ std::string outcome_of(const ProbeResult& result) {
   }
   return fmt::format("<{0} type=\"{1}\" message=\"{2}\">{2}\nExpected: {3}\nFix: {4}</{0}>",
                      result.status == Status::fail ? "failure" : "error", name_of(result.severity),
-                     message, escaped(report_field(result.expected)),
-                     escaped(report_field(result.fix)));
+                     message, xml_escaped(report_field(result.expected)),
+                     xml_escaped(report_field(result.fix)));
 }
 
 }  // namespace
@@ -44,12 +35,12 @@ std::string as_junit(const AuditReport& report) {
     const std::string_view category = name_of(group.front().category);
     out += fmt::format("  <testsuite name=\"{}\" {} timestamp=\"{}\" hostname=\"{}\">\n", category,
                        counts_of(group), report_time(report.generated_at),
-                       escaped(report_field(report.environment.hostname)));
+                       xml_escaped(report_field(report.environment.hostname)));
     for (const ProbeResult& result : group) {
       out += fmt::format(
           "    <testcase classname=\"egressd-audit.{}\" name=\"{}\" time=\"{:.3f}\">\n"
           "      {}\n    </testcase>\n",
-          category, escaped(report_field(result.id)),
+          category, xml_escaped(report_field(result.id)),
           std::chrono::duration<double>(result.duration).count(), outcome_of(result));
     }
     out += "  </testsuite>\n";

@@ -119,6 +119,30 @@ std::vector<std::string> render_all(const ConfigState& state, std::vector<Diagno
   return rendered;
 }
 
+std::string value_text(const ConfigNode& node) {
+  std::string out;
+  if (node.kind == Kind::string) append_json_string(out, node.text);
+  if (node.kind == Kind::integer || node.kind == Kind::fraction) out = node.text;
+  if (node.kind == Kind::boolean) out = node.number != 0 ? "true" : "false";
+  if (node.kind != Kind::list) return out;
+  for (const ConfigNode& item : node.children) out += (out.empty() ? "" : ", ") + value_text(item);
+  return node.children.size() == 1 ? out : "[" + out + "]";
+}
+
+void flatten(const ConfigNode& table, std::vector<std::string>& keys,
+             std::map<std::vector<std::string>, std::string>& values) {
+  const auto is_table = [](const ConfigNode& node) { return node.kind == Kind::table; };
+  for (const ConfigNode& child : table.children) {
+    keys.push_back(child.key);
+    if (is_table(child)) {
+      flatten(child, keys, values);
+    } else if (std::ranges::none_of(child.children, is_table)) {
+      values[keys] = value_text(child);
+    }
+    keys.pop_back();
+  }
+}
+
 }  // namespace
 
 bool ConfigValue::is_string() const { return node_ != nullptr && node_->kind == Kind::string; }
@@ -285,6 +309,8 @@ void ConfigTable::warn(std::string_view message) const {
   add_warning(*state_, place_->position, message);
 }
 
+bool ConfigTable::has_errors() const { return !state_->errors.empty(); }
+
 std::string ConfigTable::location() const {
   return fmt::format("{}:{}", printable(state_->file.native(), 4096), place_->position.line);
 }
@@ -312,6 +338,13 @@ ConfigDocument::~ConfigDocument() = default;
 ConfigTable ConfigDocument::root() { return {*state_, &state_->root, state_->root}; }
 
 std::string_view ConfigDocument::text() const { return state_->text; }
+
+std::map<std::vector<std::string>, std::string> ConfigDocument::flattened() const {
+  std::vector<std::string> keys;
+  std::map<std::vector<std::string>, std::string> values;
+  flatten(state_->root, keys, values);
+  return values;
+}
 
 tl::expected<std::vector<std::string>, std::string> ConfigDocument::finish() {
   ConfigState& state = *state_;

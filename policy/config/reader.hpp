@@ -15,6 +15,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <initializer_list>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -99,6 +100,8 @@ class ConfigTable {
 
   void error(std::string_view message) const;
   void warn(std::string_view message) const;
+  // Whether its document has any so far.
+  bool has_errors() const;
   // "file:line" of the table's start.
   std::string location() const;
 
@@ -122,6 +125,10 @@ class ConfigDocument {
   ConfigTable root();
   // The text without a BOM and with LF line ends.
   std::string_view text() const;
+
+  // Each value that is no table, as text, under its keys from the root. A list of tables is left
+  // out.
+  std::map<std::vector<std::string>, std::string> flattened() const;
 
   // Call once, after every layer has read. Returns the warnings, or else all the errors as one
   // text. Both are in the file's order, safe for a terminal, and without a final newline.

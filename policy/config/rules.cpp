@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "policy/address.hpp"
+#include "policy/config/body_rules.hpp"
 #include "policy/request/field_name.hpp"
 #include "wire/ascii.hpp"
 
@@ -130,8 +131,9 @@ void check_tunnel(const ConfigTable& table, const AllowRule& rule) {
   if (std::ranges::any_of(rule.hosts, &HostPattern::is_wildcard)) {
     table["host"].error("a tunnel is not inspected, so it goes to exact hosts only; list each one");
   }
-  for (const char* key : {"methods", "paths", "path_regex", "query", "encoded_slash", "websocket",
-                          "guest_credentials", "credential_headers", "credential_query"}) {
+  for (const char* key :
+       {"methods", "paths", "path_regex", "query", "encoded_slash", "websocket",
+        "guest_credentials", "credential_headers", "credential_query", "git", "graphql", "mcp"}) {
     if (table[key])
       table[key].error(
           fmt::format("a tunnel is not inspected, so `{}` cannot hold; remove it", key));
@@ -153,6 +155,7 @@ AllowRule read_allow_rule(const ConfigTable& table, const Grants& grants, RuleNa
   if (const ConfigValue query = table["query"]) rule.query = read_query_patterns(query.table());
   rule.encoded_slash = table["encoded_slash"].boolean().value_or(false);
   rule.websocket = table["websocket"].boolean().value_or(false);
+  read_body_rule(table, rule);
   if (rule.scheme == Scheme::tcp) check_tunnel(table, rule);
   if (rule.websocket && !rule.methods.matches("GET"))
     table["websocket"].error("a WebSocket opens with GET; add that to `methods`");

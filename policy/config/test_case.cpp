@@ -64,31 +64,39 @@ std::string title_of(std::string_view request) {
 }
 
 void read_request(const ConfigTable& table, TestCase& test) {
-  const std::vector<std::string> headers = read_headers(table["headers"]);
-  std::optional<std::uint64_t> body_size = table["body_size"].size();
-  if (const auto body = table["body"].string()) {
-    if (body_size) table["body_size"].error("give `body` or `body_size`, not both");
-    body_size = body->size();
+  TypedRequest typed{.headers = read_headers(table["headers"]),
+                     .body = table["body"].string(),
+                     .body_size = table["body_size"].size(),
+                     .resolves_to = read_answers(table["resolves_to"])};
+  for (const ConfigValue& value : table["push"].list()) {
+    if (auto push = value.string()) typed.pushes.push_back(std::move(*push));
+  }
+  if (typed.body && typed.body_size) {
+    table["body_size"].error("give `body` or `body_size`, not both");
+    typed.body_size.reset();
   }
   const ConfigValue request = table.require("request", R"(request = "GET https://example.com/")");
   const auto text = request.string();
   if (!text) return;
   test.title = title_of(*text);
   std::string_view url = trim(*text);
-  const std::string_view method = take_until(url, ' ');
-  if (auto trial = make_trial(method, trim(url), headers, body_size)) {
+  typed.method = take_until(url, ' ');
+  typed.url = trim(url);
+  if (auto trial = make_trial(typed)) {
     test.trial = std::move(*trial);
+    test.typed = std::move(typed);
   } else {
     request.error(trial.error());
   }
 }
 
 void read_raw(const ConfigTable& table, TestCase& test) {
-  for (const char* key : {"request", "headers", "body", "body_size"}) {
+  for (const char* key : {"request", "headers", "body", "body_size", "push"}) {
     if (const ConfigValue value = table[key]) {
       value.error(fmt::format("`raw` holds the whole request; remove `{}`", key));
     }
   }
+  test.trial.resolves_to = read_answers(table["resolves_to"]);
   const auto bytes = table["raw"].string();
   if (!bytes) return;
   if (is_cut_short(*bytes)) {
@@ -105,13 +113,13 @@ TestCase read_test_case(const ConfigTable& table) {
   } else {
     read_request(table, test);
   }
-  test.trial.resolves_to = read_answers(table["resolves_to"]);
   test.expects_allow =
       table.require("expect", R"(expect = "deny")").choice({"allow", "deny"}) == 0U;
   test.reason = read_reason(table["reason"]);
   if (test.reason && test.expects_allow) {
     table["reason"].error(R"(only a refusal has a reason; remove it, or write expect = "deny")");
   }
+  test.tries_evasions = table["evasions"].boolean().value_or(true);
   test.rule = table["rule"].string();
   test.credential = table["credential"].string();
   return test;

@@ -16,6 +16,8 @@ struct TestCase {
   std::string location;  // "file:line"
   std::string title;     // safe for a terminal
   Trial trial;
+  std::optional<TypedRequest> typed;  // absent for `raw`
+  bool tries_evasions = true;
   bool expects_allow = false;
   std::optional<Reason> reason;
   std::optional<std::string> rule;

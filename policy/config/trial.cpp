@@ -1,15 +1,12 @@
 #include "policy/config/trial.hpp"
 
-#include <fmt/core.h>
-
-#include <algorithm>
 #include <utility>
 
 #include "policy/address.hpp"
-#include "policy/config/url.hpp"
+#include "policy/body/judge.hpp"
 #include "policy/policy.hpp"
+#include "policy/request/forwarding.hpp"
 #include "policy/request/target.hpp"
-#include "wire/ascii.hpp"
 #include "wire/http1_body.hpp"
 #include "wire/http1_parser.hpp"
 
@@ -17,16 +14,6 @@ namespace egressd {
 namespace {
 
 using Outcome = tl::expected<void, Refusal>;
-
-bool has_header(std::span<const std::string> headers, std::string_view name) {
-  return std::ranges::any_of(headers, [name](std::string_view header) {
-    return equals_ignoring_case(take_until(header, ':'), name);
-  });
-}
-
-bool breaks_line(std::string_view text) {
-  return text.find_first_of("\r\n") != std::string_view::npos;
-}
 
 tl::expected<RequestHead, Refusal> take_head(std::string_view& rest) {
   const auto size = HeadScanner(HeadScanner::Of::request).scan(rest);
@@ -99,8 +86,18 @@ class Hearing {
     const auto permit = policy_->decide(head, *target);
     if (!permit) return tl::make_unexpected(permit.error());
     judgement_->rule = permit->rule().name;
+    Outcome streamed = read_body(head, *permit);
+    if (permit->rule().body) {
+      if (!streamed) return streamed;
+      auto verdict =
+          judge_body(permit->rule(), ForwardedRequest(head, *target, *permit).request(), body_);
+      if (!verdict) {
+        judgement_->stage = Stage::body;
+        return tl::make_unexpected(std::move(verdict.error().refusal));
+      }
+    }
     if (auto vetted = judge_addresses(*permit); !vetted) return vetted;
-    if (auto streamed = judge_chunks(head, *permit); !streamed) return streamed;
+    if (!streamed) return streamed;
     judgement_->credential = permit->rule().credential;
     return {};
   }
@@ -115,7 +112,8 @@ class Hearing {
     return {};
   }
 
-  Outcome judge_chunks(const RequestHead& head, const Permit& permit) {
+  Outcome read_body(const RequestHead& head, const Permit& permit) {
+    body_ = rest_.substr(0, head.body.length);
     if (head.body.kind != BodySize::Kind::chunked) return {};
     std::uint64_t size = trial_->streamed_body_size;
     BodyDecoder decoder(head.body);
@@ -124,6 +122,7 @@ class Hearing {
       const auto step = decoder.step(rest_);
       if (!step) return tl::make_unexpected(refusal_for(HeadError{.cause = step.error()}));
       size += step->data;
+      body_ += rest_.substr(step->framing, step->data);
       rest_.remove_prefix(step->framing + step->data);
     }
     return tl::make_unexpected(permit.oversize_refusal());
@@ -134,53 +133,10 @@ class Hearing {
   Judgement* judgement_;
   OwnAddresses own_;
   std::string_view rest_;
+  std::string body_;
 };
 
 }  // namespace
-
-tl::expected<Trial, std::string> make_trial(std::string_view method, std::string_view url,
-                                            std::span<const std::string> headers,
-                                            std::optional<std::uint64_t> body_size) {
-  if (!is_token(method) || breaks_line(url)) {
-    return tl::make_unexpected("write a method and then a URL, as in GET https://example.com/path");
-  }
-  const auto parts = split_typed_url(url, TcpUrls::accepted);
-  if (!parts) return tl::make_unexpected(parts.error());
-  if (parts->scheme == Scheme::tcp) {
-    if (method != "CONNECT" || !headers.empty() || body_size) {
-      return tl::make_unexpected(
-          "write a tunnel as CONNECT tcp://example.com:22, with no headers or body");
-    }
-    return Trial{fmt::format("CONNECT {} HTTP/1.1\r\n\r\n", parts->authority), Scheme::tcp};
-  }
-
-  Trial trial{.tunnel_scheme = parts->scheme};
-  std::string target = fmt::format("{}{}", parts->rest.starts_with('/') ? "" : "/", parts->rest);
-  if (parts->scheme == Scheme::https) {
-    trial.bytes = fmt::format("CONNECT {0}:{1} HTTP/1.1\r\nHost: {0}:{1}\r\n\r\n", parts->host,
-                              parts->port.value_or("443"));
-  } else {
-    target = fmt::format("http://{}{}", parts->authority, target);
-  }
-  trial.bytes += fmt::format("{} {} HTTP/1.1\r\n", method, target);
-  if (!has_header(headers, "Host")) trial.bytes += fmt::format("Host: {}\r\n", parts->authority);
-  for (const std::string& header : headers) {
-    if (breaks_line(header) || header.find(':') == std::string::npos) {
-      return tl::make_unexpected(R"(write each header on one line, as "Name: value")");
-    }
-    trial.bytes += header + "\r\n";
-  }
-  if (body_size && has_header(headers, "Content-Length")) {
-    return tl::make_unexpected("the body's size is given twice; remove the Content-Length header");
-  }
-  if (body_size && has_header(headers, "Transfer-Encoding")) {
-    trial.streamed_body_size = *body_size;
-  } else if (body_size) {
-    trial.bytes += fmt::format("Content-Length: {}\r\n", *body_size);
-  }
-  trial.bytes += "\r\n";
-  return trial;
-}
 
 bool is_cut_short(std::string_view bytes) {
   auto head = take_head(bytes);
@@ -193,8 +149,10 @@ Judgement judge(const Policy& policy, const Trial& trial, std::span<const Endpoi
   const Outcome outcome = Hearing(policy, trial, listeners, judgement).run();
   if (outcome) {
     judgement.refusal.reset();
+    judgement.stage = Stage::address;
   } else {
     judgement.refusal = outcome.error();
+    if (judgement.stage != Stage::body) judgement.stage = reason_stage(outcome.error().reason);
     if (!outcome.error().rule.empty()) judgement.rule = outcome.error().rule;
   }
   return judgement;

@@ -28,11 +28,19 @@ struct Trial {
   std::vector<IpAddress> resolves_to;    // empty: a name's addresses go unjudged
 };
 
-// What a client that uses the proxy would send. Each header is "Name: value". The error names the
-// fix.
-tl::expected<Trial, std::string> make_trial(std::string_view method, std::string_view url,
-                                            std::span<const std::string> headers,
-                                            std::optional<std::uint64_t> body_size);
+// A request as a person writes it. At most one of the body's three forms is given.
+struct TypedRequest {
+  std::string method;
+  std::string url;
+  std::vector<std::string> headers;  // each "Name: value"
+  std::optional<std::string> body;   // JSON needs no Content-Type
+  std::optional<std::uint64_t> body_size;
+  std::vector<std::string> pushes;  // a git push of these refs; ":REF" deletes one
+  std::vector<IpAddress> resolves_to;
+};
+
+// What a client that uses the proxy would send. The error names the fix.
+tl::expected<Trial, std::string> make_trial(const TypedRequest& request);
 
 // Whether the bytes stop before a head does, so that `serve` would only wait.
 bool is_cut_short(std::string_view bytes);
@@ -49,6 +57,7 @@ struct Judgement {
   std::optional<std::uint16_t> port;
   std::optional<std::string> path;
 
+  Stage stage = Stage::proxy;  // that refused it, or else the last
   bool refused_at_connect = false;
   std::vector<Endpoint> addresses;  // those that passed; empty if none were judged
 

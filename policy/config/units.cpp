@@ -1,5 +1,7 @@
 #include "policy/config/units.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <array>
 #include <limits>
@@ -69,6 +71,14 @@ std::optional<std::uint64_t> parse_amount(std::string_view text, std::span<const
 
 std::optional<std::uint64_t> parse_size(std::string_view text) {
   return parse_amount(text, size_units);
+}
+
+std::string size_text(std::uint64_t bytes) {
+  if (bytes < 1024) return fmt::format("{} B", bytes);
+  auto size = static_cast<double>(bytes) / 1024;
+  const char* unit = "KMGT";
+  for (; size >= 1024 && unit[1] != '\0'; ++unit) size /= 1024;
+  return fmt::format("{:.1f} {}iB", size, *unit);
 }
 
 std::optional<std::chrono::milliseconds> parse_duration(std::string_view text) {

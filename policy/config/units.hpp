@@ -4,6 +4,7 @@
 #include <chrono>
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <string_view>
 
 #include "policy/rules/rate.hpp"
@@ -15,6 +16,9 @@ inline constexpr std::string_view size_forms =
 
 // "1024", "10 MB" (powers of 1000), "1.5MiB" (powers of 1024). Not "10M" or "1,024".
 std::optional<std::uint64_t> parse_size(std::string_view text);
+
+// Rounded, such as "1.5 MiB".
+std::string size_text(std::uint64_t bytes);
 
 // "30" (seconds), "500ms", "1.5s", "10 min", "2h", "1d".
 std::optional<std::chrono::milliseconds> parse_duration(std::string_view text);

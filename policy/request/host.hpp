@@ -72,6 +72,8 @@ class HostPattern {
   // The error names the fix.
   static tl::expected<HostPattern, std::string> parse(std::string_view text);
 
+  static HostPattern exactly(const Host& host) { return {host, false}; }
+
   bool matches(const Host& host) const;
   bool is_wildcard() const { return is_wildcard_; }
   // The exact host, or what follows a wildcard's "*.".

@@ -9,14 +9,6 @@
 namespace egressd {
 namespace {
 
-// The loose steps, as bits: each is something that only some origins do to a path.
-constexpr unsigned splits_on_slash = 1U << 0U;
-constexpr unsigned splits_on_backslash = 1U << 1U;
-constexpr unsigned cuts_at_semicolon = 1U << 2U;
-constexpr unsigned cuts_at_encoded_semicolon = 1U << 3U;
-constexpr unsigned drops_empty_segment = 1U << 4U;
-constexpr unsigned drops_dot_segment = 1U << 5U;
-
 bool is_forbidden_raw(char c) { return c <= ' ' || c > '~' || c == '#' || c == '\\'; }
 
 bool is_control(char c) { return static_cast<unsigned char>(c) < 0x20 || c == '\x7f'; }

@@ -21,6 +21,14 @@ enum class Reading : std::uint8_t {
   loose_keeping_slash,
 };
 
+// The loose steps, as bits: each is something that only some origins do to a path.
+inline constexpr unsigned splits_on_slash = 1U << 0U;
+inline constexpr unsigned splits_on_backslash = 1U << 1U;
+inline constexpr unsigned cuts_at_semicolon = 1U << 2U;
+inline constexpr unsigned cuts_at_encoded_semicolon = 1U << 3U;
+inline constexpr unsigned drops_empty_segment = 1U << 4U;
+inline constexpr unsigned drops_dot_segment = 1U << 5U;
+
 // Stands for a decoded %2F inside a segment. No path can hold this byte itself.
 inline constexpr char slash_in_segment = '\x01';
 

@@ -38,4 +38,19 @@ inline std::string percent_decode(std::string_view text, char plus = '+') {
   return out;
 }
 
+// Letters, digits, "-._~" and the bytes of `kept` stay as they are.
+inline std::string percent_encode(std::string_view text, std::string_view kept = {}) {
+  std::string out;
+  for (const char c : text) {
+    const auto byte = static_cast<unsigned char>(c);
+    if (is_alphanumeric(c) || c == '-' || c == '.' || c == '_' || c == '~' ||
+        kept.find(c) != std::string_view::npos) {
+      out += c;
+    } else {
+      out += {'%', "0123456789ABCDEF"[byte / 16], "0123456789ABCDEF"[byte % 16]};
+    }
+  }
+  return out;
+}
+
 }  // namespace egressd

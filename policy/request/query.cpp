@@ -13,12 +13,13 @@ namespace egressd {
 namespace {
 
 char fold_key_byte(char c) { return c == '.' || c == ' ' || c == '+' ? '_' : to_lower(c); }
-char fold_value_byte(char c) { return c == '+' ? ' ' : to_lower(c); }
 
 // An origin written in C stops reading at a NUL.
 std::string_view up_to_nul(std::string_view text) { return text.substr(0, text.find('\0')); }
 
 }  // namespace
+
+char fold_value_byte(char c) { return c == '+' ? ' ' : to_lower(c); }
 
 std::vector<QueryParameter> read_query(std::string_view query) {
   return read_query(query, [](std::string_view) { return true; });

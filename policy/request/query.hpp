@@ -28,6 +28,9 @@ std::vector<QueryParameter> read_query(std::string_view query,
 // spaces, with '.', ' ' or '+' for '_', or with a [subscript].
 bool key_resembles(std::string_view sent, std::string_view name);
 
+// Deny rules take bytes of a value for equal if this makes them so.
+char fold_value_byte(char c);
+
 // One key of a rule's `query`, with the globs for its decoded values. `*` matches any text.
 class QueryPattern {
  public:
@@ -42,6 +45,8 @@ class QueryPattern {
 
   const std::string& key() const { return key_; }
   const std::vector<std::string>& globs() const { return globs_; }
+
+  bool operator==(const QueryPattern&) const = default;
 
  private:
   QueryPattern(std::string_view key, std::vector<std::string> globs);

@@ -4,6 +4,7 @@
 
 #include <optional>
 #include <string>
+#include <string_view>
 #include <variant>
 #include <vector>
 
@@ -30,5 +31,11 @@ struct McpRule {
 };
 
 using BodyRule = std::variant<GitRule, GraphQlRule, McpRule>;
+
+// 1 to 128 letters, digits, and _ - . / :
+bool is_tool_name(std::string_view name);
+
+// Such as "git pushes to refs/heads/agent/*".
+std::string describe_body_rule(const BodyRule& rule);
 
 }  // namespace egressd

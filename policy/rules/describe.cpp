@@ -57,6 +57,7 @@ std::string describe_requests(const AllowRule& rule, std::span<const std::string
   if (!rule.paths.empty()) out += " " + join(rule.paths, " ", &PathGlob::text);
   if (rule.path_regex) out += " matching " + rule.path_regex->text();
   if (rule.query) out += describe_query(*rule.query);
+  if (rule.body) out += " for " + describe_body_rule(*rule.body);
   return as_written(out);
 }
 
@@ -94,6 +95,20 @@ std::string json_query(std::span<const QueryPattern> query) {
   return "{" + join(query, ",", member) + "}";
 }
 
+std::string json_body_rule(const GitRule& rule) {
+  return fmt::format(R"(,"git":{{"push":{},"delete":{}}})", json_strings(rule.push),
+                     rule.allows_delete);
+}
+
+std::string json_body_rule(const GraphQlRule& rule) {
+  return fmt::format(R"(,"graphql":{{"operations":{}{}}})", json_strings(rule.operations),
+                     rule.fields ? R"(,"fields":)" + json_strings(*rule.fields) : "");
+}
+
+std::string json_body_rule(const McpRule& rule) {
+  return fmt::format(R"(,"mcp":{{"tools":{}}})", json_strings(rule.tools));
+}
+
 // The members that both kinds of rule write alike.
 template <typename Rule>
 std::string json_common_members(const Rule& rule) {
@@ -110,6 +125,7 @@ std::string json_allow_rule(const AllowRule& rule) {
   out +=
       fmt::format(R"(,"scheme":"{}","port":{})", scheme_name(rule.scheme), rule.effective_port());
   if (rule.query) out += R"(,"query":)" + json_query(*rule.query);
+  if (rule.body) out += std::visit([](const auto& one) { return json_body_rule(one); }, *rule.body);
   if (rule.websocket) out += R"(,"websocket":true)";
   if (rule.encoded_slash) out += R"(,"encoded_slash":true)";
   if (rule.max_request_body)

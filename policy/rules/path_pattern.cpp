@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <re2/re2.h>
 
+#include <algorithm>
 #include <functional>
 #include <optional>
 #include <utility>
@@ -198,6 +199,15 @@ bool PathRegex::catches(const CanonicalPath& path) const {
   };
   const bool readings_differ = path.read(Reading::literal) != path.read(Reading::loose);
   return catches_reading(Reading::literal) || (readings_differ && catches_reading(Reading::loose));
+}
+
+std::vector<std::string> PathRegex::guesses() const {
+  std::string least;
+  std::string most;
+  if (!programs_->exact.PossibleMatchRange(&least, &most, 200)) return {};
+  // A dot or a negated class begins with a control byte.
+  std::ranges::replace_if(least, [](char c) { return static_cast<unsigned char>(c) < ' '; }, 'x');
+  return {least, least + "x"};
 }
 
 const std::string& PathRegex::text() const { return programs_->exact.pattern(); }

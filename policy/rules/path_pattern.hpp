@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 #include <tl/expected.hpp>
+#include <vector>
 
 #include "policy/request/path.hpp"
 
@@ -25,10 +26,13 @@ class PathGlob {
   // A fixed prefix followed by "/**".
   bool is_subtree() const;
   const std::string& text() const { return text_; }
+  // As CanonicalPath::read().
+  std::string_view read(Reading reading) const;
+
+  bool operator==(const PathGlob& other) const { return text_ == other.text_; }
 
  private:
   PathGlob(std::string_view text, const CanonicalPath& readings);
-  std::string_view read(Reading reading) const;
 
   std::string text_;
   std::array<std::string, 3> readings_;
@@ -46,6 +50,10 @@ class PathRegex {
   bool catches(const CanonicalPath& path) const;
 
   const std::string& text() const;
+  // A few short paths that it may match.
+  std::vector<std::string> guesses() const;
+
+  bool operator==(const PathRegex& other) const { return text() == other.text(); }
 
  private:
   struct Programs;

@@ -8,6 +8,13 @@
 
 namespace egressd {
 
+bool Rate::is_within(const Rate& other) const {
+  if (!period || amount == 0) return amount <= other.amount;
+  if (!other.period) return false;
+  const auto periods = (*other.period + *period - std::chrono::milliseconds(1)) / *period;
+  return amount <= other.amount / static_cast<std::uint64_t>(periods);
+}
+
 std::string Rate::text() const {
   if (!period) return fmt::format("{} in all", amount);
   static constexpr auto units = std::to_array<std::pair<std::int64_t, std::string_view>>(

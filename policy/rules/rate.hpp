@@ -14,6 +14,8 @@ struct Rate {
 
   // Such as "600/min" or "1024 in all".
   std::string text() const;
+  // Whether all that keeps to this rate surely keeps to the other.
+  bool is_within(const Rate& other) const;
 
   bool operator==(const Rate&) const = default;
 };

@@ -32,6 +32,8 @@ struct Methods {
   bool matches(std::string_view method) const;
   // For deny rules: in any letter case.
   bool catches(std::string_view method) const;
+
+  bool operator==(const Methods&) const = default;
 };
 
 // Every part that is given must match, so `paths` and `path_regex` narrow each other.
@@ -65,6 +67,8 @@ struct AllowRule {
     return guest_credentials.value_or(credential.empty() ? GuestCredentials::pass
                                                          : GuestCredentials::strip);
   }
+
+  bool operator==(const AllowRule&) const = default;
 };
 
 // A part that is absent or empty matches everything. If both `paths` and `path_regex` are given,
@@ -82,6 +86,8 @@ struct DenyRule {
   bool names_paths() const { return !paths.empty() || path_regex.has_value(); }
   // Whether it fires whatever the method, path and query are.
   bool covers_every_request() const;
+
+  bool operator==(const DenyRule&) const = default;
 };
 
 // A method in upper case, or "*". TRACE and CONNECT are errors in an allow rule.

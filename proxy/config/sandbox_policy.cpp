@@ -77,6 +77,7 @@ std::vector<std::string> read_policy(ConfigDocument& document, const Grants& gra
   if (!sandbox.policy_file) warn_of_unattached_credentials(root, presets, rules.allow);
   sandbox.policy = std::make_shared<Policy>(std::move(rules.allow), std::move(rules.deny),
                                             flags.observes ? Mode::observe : Mode::enforce);
+  review_policy(flags.review, root, sandbox);
 
   // No part can hold a NUL, so no two inputs join into the same bytes.
   std::string text = std::string(document.text()) + flags.text;

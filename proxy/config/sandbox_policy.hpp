@@ -10,17 +10,19 @@
 
 #include "policy/presets/choice.hpp"
 #include "policy/rules/rule.hpp"
+#include "proxy/config/review.hpp"
 #include "proxy/config/sandbox_settings.hpp"
 
 namespace egressd {
 
-// What comes from outside a sandbox's own rules: --allow, --use and the mode.
+// What comes from outside a sandbox's own rules: --allow, --use, the mode and the review.
 struct FlagRules {
   std::vector<AllowRule> allow;
   std::vector<PresetChoice> presets;
   std::string text;  // for the digest
   std::vector<std::string> warnings;
   bool observes = false;
+  Review review = Review::none;
 };
 
 tl::expected<FlagRules, std::string> parse_flag_rules(std::span<const std::string> allow,

@@ -26,6 +26,12 @@ struct Budget {
   std::optional<std::size_t> connections;
 };
 
+// A rule that a file spells out, unlike one of a preset or a flag.
+struct WrittenRule {
+  std::string name;
+  std::string location;  // "file:line"
+};
+
 struct SandboxSettings {
   std::string name;
   std::vector<IpRange> sources;
@@ -40,6 +46,7 @@ struct SandboxSettings {
   std::shared_ptr<const Policy> policy;
   std::string digest;  // 32 hexadecimal digits, of all the text that its rules came from
   std::vector<TestCase> tests;
+  std::vector<WrittenRule> written_rules;  // under review only; without the shared deny rules
 };
 
 inline constexpr std::string_view sandbox_name_form =

@@ -207,11 +207,16 @@ unsigned send_refusal(Downstream& downstream, const RequestHead& request, const 
   const std::string_view allowed = manner.describes_policy ? refusal.allowed : std::string_view();
   unsigned code = reason_status(refusal.reason);
   if (code == 407 && !manner.can_ask_for_login) code = 403;
+  std::string_view type = as_json ? json_type : plain_text_type;
+  if (manner.reply != nullptr) {
+    code = manner.reply->status;
+    type = manner.reply->content_type;
+  }
   ResponseHead head{.status = code, .reason = phrase};
   head.fields = {{"Egressd-Reason", reason_name(refusal.reason)},
                  {"Egressd-Request-Id", request_id},
                  {"Proxy-Status", status},
-                 {"Content-Type", as_json ? json_type : plain_text_type}};
+                 {"Content-Type", type}};
   if (code == 407) head.fields.push_back({"Proxy-Authenticate", R"(Basic realm="egressd")"});
   const std::string wait = refusal.retry_after ? std::to_string(refusal.retry_after->count()) : "";
   if (!wait.empty()) head.fields.push_back({"Retry-After", wait});
@@ -223,6 +228,10 @@ unsigned send_refusal(Downstream& downstream, const RequestHead& request, const 
                        {{"grpc-status", grpc_status(refusal.reason)}, {"grpc-message", message}});
     downstream.send_head(head);
     downstream.end_body({});
+    return code;
+  }
+  if (manner.reply != nullptr) {
+    send(downstream, request, std::move(head), manner.reply->body);
     return code;
   }
   send(downstream, request, std::move(head),

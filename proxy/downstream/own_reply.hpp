@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 
+#include "policy/body/judge.hpp"
 #include "policy/reason.hpp"
 #include "proxy/exchange/peer.hpp"
 
@@ -24,6 +25,7 @@ struct RefusalManner {
   std::uint64_t id = 0;
   bool describes_policy = false;
   bool can_ask_for_login = false;  // only a request to the proxy itself can; the others get a 403
+  const ProtocolReply* reply = nullptr;  // in place of the usual status and body
 };
 
 // Each queues a whole reply; the connection's owner flushes it.

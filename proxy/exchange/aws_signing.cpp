@@ -47,12 +47,13 @@ Outcome AwsSigning::plan() {
 Task<Outcome> AwsSigning::hold_body(EventLoop& loop, const Limits& limits) {
   HeldBody::Terms terms{
       .limit = max_hashed_body,
-      .over_limit = {.reason = Reason::unsignable_request,
-                     .detail = "A body over 32 MiB can be signed only with x-amz-content-sha256."},
+      .over_limit =
+          Refusal{.reason = Reason::unsignable_request,
+                  .detail = "A body over 32 MiB can be signed only with x-amz-content-sha256."},
       .idle_timeout = limits.idle_timeout,
       .on_piece = [this](std::string_view piece) { body_hash_.add(piece); }};
   held_ = std::make_unique<HeldBody>(guest_, passage_, std::move(terms));
-  Outcome read = co_await held_->read_all(loop, head_);
+  Outcome read = co_await held_->hold(loop, head_);
   if (!read) co_return read;
 
   // The guest decides how long that took, so the key may have expired or been replaced.

@@ -4,6 +4,7 @@
 #include "proxy/downstream/internal_pages.hpp"
 #include "proxy/downstream/own_reply.hpp"
 #include "proxy/exchange/aws_signing.hpp"
+#include "proxy/exchange/body_check.hpp"
 #include "proxy/exchange/relay.hpp"
 #include "proxy/exchange/splice.hpp"
 #include "proxy/exchange/token_wait.hpp"
@@ -78,11 +79,16 @@ class Exchange {
     record_.rule = permit.rule().name;
     record_.would_deny = permit.would_deny();
     record_.has_foreign_credential = permit.strips_foreign_credential();
-    Passage& passage = passage_.emplace(Judged{caller_, head_, *target_, permit}, sandbox_,
-                                        worker_.own_addresses, downstream_.activity());
+    const Judged judged{caller_, head_, *target_, permit};
+    Passage& passage =
+        passage_.emplace(judged, sandbox_, worker_.own_addresses, downstream_.activity());
     worker_.passages.push_back(passage);
 
     if (Outcome charged = charge(permit); !charged) co_return charged;
+    if (permit.rule().body) {
+      Outcome checked = co_await check_body(judged);
+      if (!checked) co_return checked;
+    }
     record_.credential = permit.rule().credential;
     if (!record_.credential.empty())
       token_ = sandbox_->broker->ask(sandbox_->name, record_.credential, {}).token;
@@ -93,7 +99,7 @@ class Exchange {
       token_ = std::move(*awaited);
     }
     if (token_ && token_->sigv4() != nullptr) {
-      signing_ = std::make_unique<AwsSigning>(head_, *target_, downstream_, passage, token_);
+      signing_ = std::make_unique<AwsSigning>(head_, *target_, guest(), passage, token_);
       Outcome prepared = co_await signing_->prepare(worker_.loop, worker_.services.limits);
       if (!prepared) co_return prepared;
     }
@@ -120,8 +126,8 @@ class Exchange {
       }
       if (outcome) outcome = send_head(*upstream, permit, token_.get());
       if (outcome) {
-        Downstream& guest = signing_ ? signing_->downstream() : downstream_;
-        outcome = co_await relay(worker_.loop, worker_.services.limits, guest, *upstream, passage,
+        Downstream& source = signing_ ? signing_->downstream() : guest();
+        outcome = co_await relay(worker_.loop, worker_.services.limits, source, *upstream, passage,
                                  token_, record_);
       }
       if (outcome && record_.status == 101) outcome = co_await take_over(*upstream);
@@ -151,7 +157,10 @@ class Exchange {
       return;
     }
     const Sandbox& latest = passage_ ? *passage_->sandbox() : *sandbox_;
-    record_.status = send_refusal(downstream_, head_, refusal_, {record_.id, latest.describe});
+    record_.status = send_refusal(downstream_, head_, refusal_,
+                                  {.id = record_.id,
+                                   .describes_policy = latest.describe,
+                                   .reply = body_check_ ? body_check_->reply() : nullptr});
   }
 
  private:
@@ -196,12 +205,24 @@ class Exchange {
     return {};
   }
 
+  Task<Outcome> check_body(Judged judged) {
+    open_timer_.cancel();  // the request is not allowed yet
+    body_check_ =
+        std::make_unique<BodyCheck>(judged, downstream_, *passage_, worker_.services.limits);
+    Outcome outcome = co_await body_check_->run(worker_.loop);
+    if (outcome) open_timer_.set(open_record_delay);
+    co_return outcome;
+  }
+
+  bool holds_body() const { return body_check_ && !head_.body.is_empty(); }
+  Downstream& guest() { return holds_body() ? body_check_->held() : downstream_; }
+
   Task<Outcome> take_over(Upstream& upstream) {
-    Stream* guest = downstream_.take_over();
+    Stream* client = downstream_.take_over();
     Stream* origin = upstream.take_over();
-    if (guest == nullptr || origin == nullptr)
+    if (client == nullptr || origin == nullptr)
       co_return refuse(Reason::upstream_protocol, "HTTP/2 carries no tunnel.");
-    const SpliceEnds ends{*guest, *origin};
+    const SpliceEnds ends{*client, *origin};
     Outcome outcome = co_await splice(worker_.loop, worker_.services.limits.idle_timeout, ends,
                                       *passage_, token_, record_);
     co_return outcome;
@@ -222,6 +243,7 @@ class Exchange {
     record_.address = if_seen(upstream.address());
     ForwardedRequest forwarded(head_, *target_, permit);
     const std::uint64_t size = head_bytes(forwarded.request());
+    if (holds_body()) body_check_->held().describe_in(forwarded.request());
     std::string query;
     if (signing_
             ? !signing_->sign(forwarded.request(), permit.origin())
@@ -257,6 +279,7 @@ class Exchange {
   std::optional<Permit> permit_;
   std::optional<Passage> passage_;
   std::shared_ptr<const Token> token_;  // null for a rule that has no credential
+  std::unique_ptr<BodyCheck> body_check_;
   std::unique_ptr<AwsSigning> signing_;
   Refusal refusal_;
   Record record_;

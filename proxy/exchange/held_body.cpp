@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "wire/ascii.hpp"
 
 namespace egressd {
@@ -13,11 +15,31 @@ tl::unexpected<Refusal> guest_left() { return refuse(Reason::client_closed, "The
 
 }  // namespace
 
-Task<Outcome> HeldBody::read_all(EventLoop& loop, const RequestHead& head) {
+Task<Outcome> HeldBody::hold(EventLoop& loop, const RequestHead& head) {
   if (Outcome fits = make_room_for(head.body.length); !fits) co_return fits;
   if (field_lists(head.fields, "expect", "100-continue")) {
     send_interim(ResponseHead{.status = 100, .reason = "Continue"});
   }
+  Outcome outcome = co_await read(loop);
+  co_return outcome;
+}
+
+std::string HeldBody::text() const {
+  std::string joined;
+  for (const std::string& block : blocks_) joined += block;
+  return joined;
+}
+
+Task<Outcome> HeldBody::discard(EventLoop& loop) {
+  blocks_.clear();
+  room_.release();
+  discards_ = true;
+  if (is_whole_) co_return Outcome();
+  Outcome outcome = co_await read(loop);
+  co_return outcome;
+}
+
+Task<Outcome> HeldBody::read(EventLoop& loop) {
   Timer deadline(loop, activity());
   deadline.set(terms_.idle_timeout);
   while (true) {
@@ -33,9 +55,11 @@ std::optional<Outcome> HeldBody::advance(Timer& deadline) {
   BodyPiece piece = inner().read_body();
   for (; piece.kind == Piece::data; piece = inner().read_body()) {
     if (Outcome kept = keep({piece.data.data(), piece.data.size()}); !kept) return kept;
+    if (size_ > terms_.limit && !discards_) return Outcome();
     deadline.set(terms_.idle_timeout);
   }
-  if (piece.kind == Piece::end) return Outcome();
+  is_whole_ = piece.kind == Piece::end;
+  if (is_whole_) return Outcome();
   if (piece.kind == Piece::malformed) {
     return refuse(Reason::malformed_request, fmt::format("In the body, {}.", piece.cause));
   }
@@ -47,15 +71,15 @@ std::optional<Outcome> HeldBody::advance(Timer& deadline) {
 Outcome HeldBody::make_room_for(std::uint64_t size) {
   const Permit& permit = passage_.permit();
   if (size > permit.max_request_body()) return tl::unexpected(permit.oversize_refusal());
-  if (size > terms_.limit) return tl::unexpected(terms_.over_limit);
-  return room_.grow_to(size);
+  if (size > terms_.limit && terms_.over_limit) return tl::unexpected(*terms_.over_limit);
+  return discards_ ? Outcome() : room_.grow_to(std::min(size, terms_.limit));
 }
 
 // Small pieces share a block, so that a body of one-byte chunks costs no more than any other.
 Outcome HeldBody::keep(std::string_view data) {
   size_ += data.size();
-  if (Outcome fits = make_room_for(size_); !fits) return fits;
-  terms_.on_piece(data);
+  if (Outcome fits = make_room_for(size_); !fits || discards_) return fits;
+  if (terms_.on_piece) terms_.on_piece(data);
   while (!data.empty()) {
     if (blocks_.empty() || blocks_.back().size() == tls_record_size) {
       blocks_.emplace_back().reserve(tls_record_size);
@@ -68,7 +92,7 @@ Outcome HeldBody::keep(std::string_view data) {
 }
 
 void HeldBody::describe_in(OutgoingRequest& request) const {
-  request.body = BodySize::of(size_);
+  if (is_whole_) request.body = BodySize::of(size_);
   std::erase_if(request.fields,
                 [](const Field& field) { return equals_ignoring_case(field.name, "expect"); });
 }
@@ -76,7 +100,7 @@ void HeldBody::describe_in(OutgoingRequest& request) const {
 BodyPiece HeldBody::read_body() {
   if (blocks_.empty()) {
     room_.release();
-    return {Piece::end};
+    return is_whole_ ? BodyPiece{Piece::end} : inner().read_body();
   }
   replayed_ = std::move(blocks_.front());
   blocks_.pop_front();

@@ -1,5 +1,6 @@
-// A request's body, read whole before anything goes upstream and then replayed. Reading honours the
-// rule's size limit, the idle timeout and revocation. The relay charges the bytes as they leave.
+// A request's body or its start, read before anything goes upstream and then replayed. Reading
+// honours the rule's size limit, the idle timeout and revocation. The relay charges the bytes as
+// they leave.
 #pragma once
 
 #include <cstdint>
@@ -17,23 +18,31 @@ class HeldBody final : public WrappedDownstream {
  public:
   struct Terms {
     std::uint64_t limit = 0;
-    Refusal over_limit;
+    // Absent: reading stops once the limit is passed, and the rest streams behind what is held.
+    std::optional<Refusal> over_limit;
     std::chrono::milliseconds idle_timeout{};
-    std::function<void(std::string_view)> on_piece;  // sees each byte once, in order
+    std::function<void(std::string_view)> on_piece;  // sees each byte once, in order; may be empty
   };
 
   HeldBody(Downstream& inner, const Passage& passage, Terms terms)
       : WrappedDownstream(inner), passage_(passage), terms_(std::move(terms)), room_(passage) {}
 
   // Answers `Expect: 100-continue` itself. Nothing else is called unless this succeeds.
-  Task<Outcome> read_all(EventLoop& loop, const RequestHead& head);
+  Task<Outcome> hold(EventLoop& loop, const RequestHead& head);
 
-  // Gives the request the body's length, and drops the expectation that has been met.
+  // All that is held.
+  std::string text() const;
+  // In place of replaying: reads on to the body's end, and keeps nothing.
+  Task<Outcome> discard(EventLoop& loop);
+
+  // Gives the request the body's length if that is known, and drops the expectation that has been
+  // met.
   void describe_in(OutgoingRequest& request) const;
 
   BodyPiece read_body() override;
 
  private:
+  Task<Outcome> read(EventLoop& loop);
   // Does all that can be done without waiting. Returns nothing if there is more to do.
   std::optional<Outcome> advance(Timer& deadline);
   Outcome make_room_for(std::uint64_t size);
@@ -45,6 +54,8 @@ class HeldBody final : public WrappedDownstream {
   std::deque<std::string> blocks_;
   std::string replayed_;
   std::uint64_t size_ = 0;
+  bool is_whole_ = false;
+  bool discards_ = false;
 };
 
 }  // namespace egressd

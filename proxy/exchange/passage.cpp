@@ -44,6 +44,9 @@ Outcome Passage::renew(const Tenancy& tenancy) {
   if (permit->strips_foreign_credential() && !first.strips_foreign_credential()) {
     return refuse(Reason::foreign_credential, "The request's own credential no longer passes.");
   }
+  if (permit->rule().body && permit->rule().body != first.rule().body) {
+    return refuse(Reason::body_not_allowed, "The request's body rule has changed.");
+  }
   renewed_ = std::move(*permit);
   return vet();
 }

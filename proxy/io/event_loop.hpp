@@ -114,6 +114,7 @@ class Timer : public Link {
     expired_ = false;
     if (!is_linked()) loop_.timers_.push_back(*this);
   }
+  void cancel() { unlink(); }
   bool expired() const { return expired_; }
 
  private:

@@ -132,7 +132,7 @@ MountWishes mount_wishes(const Configuration& configuration, const LaunchOptions
   add_ca_folders(configuration.ca, wishes);
   wishes.installed.push_back(std::filesystem::read_symlink("/proc/self/exe"));
   for (const auto& path : {configuration.request.file, configuration.upstream.ca_file,
-                           configuration.log.file, options.log}) {
+                           configuration.log.file, options.log, options.kept_from_writing}) {
     if (path) wishes.trusted.push_back(*path);
   }
   // OpenSSL takes the system's roots from there.
@@ -253,8 +253,9 @@ int run_guest(const Configuration& configuration, const LaunchOptions& options,
   GuestProcess guest(confinement, options.command);
   const Authority authority = Authority::ephemeral();
   const Environment variables = guest_environment(prepared, configuration, options);
-  const auto observe = [&report, is_quiet = options.is_quiet](const Record& record) {
-    if (is_quiet) return;
+  const auto observe = [&report, &options](const Record& record) {
+    if (options.observe) options.observe(record);
+    if (options.is_quiet) return;
     if (const auto line = report.note(record)) say(*line);
   };
   Server server(configuration, authority, guest.confine(inside_files(authority), variables),

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "proxy/configuration.hpp"
+#include "proxy/record/record.hpp"
 #include "sandbox/run/host_files.hpp"
 
 namespace egressd {
@@ -18,6 +19,8 @@ struct LaunchOptions {
   std::vector<Path> hidden;
   std::vector<Path> exposed;
   std::vector<Path> writable;
+  std::optional<Path> kept_from_writing;  // a file that the caller writes afterwards
+  RecordObserver observe;                 // may be empty
   bool allows_namespaces = false;
   bool is_quiet = false;
 };

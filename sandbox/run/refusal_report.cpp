@@ -6,6 +6,7 @@
 #include <array>
 
 #include "policy/config/rules.hpp"
+#include "policy/config/units.hpp"
 #include "wire/ascii.hpp"
 
 namespace egressd {
@@ -47,14 +48,6 @@ std::string subject_of(const Record& record) {
                      authority_of(record), printable(record.path));
 }
 
-std::string size_text(std::uint64_t bytes) {
-  if (bytes < 1024) return fmt::format("{} B", bytes);
-  auto size = static_cast<double>(bytes) / 1024;
-  const char* unit = "KMGT";
-  for (; size >= 1024 && unit[1] != '\0'; ++unit) size /= 1024;
-  return fmt::format("{:.1f} {}iB", size, *unit);
-}
-
 }  // namespace
 
 std::optional<std::string> allow_flag_for(const Record& record) {
@@ -89,6 +82,7 @@ std::optional<std::string> RefusalReport::note(const Record& record) {
       record.reason == Reason::client_closed || record.reason == Reason::shutting_down;
   if (!record.reason || was_cut_short) {
     if (record.reached_out) ++allowed_;
+    if (record.reached_out && record.would_deny) ++observed_;
     return std::nullopt;
   }
   const bool is_refusal = verdict_for(record.reason) == Verdict::deny;
@@ -112,9 +106,10 @@ std::optional<std::string> RefusalReport::note(const Record& record) {
 
 std::string RefusalReport::summary() {
   const std::lock_guard lock(mutex_);
-  return fmt::format("{} allowed, {} refused{}; {} out, {} in", allowed_, refused_,
-                     failed_ == 0 ? "" : fmt::format(", {} failed", failed_), size_text(bytes_out_),
-                     size_text(bytes_in_));
+  return fmt::format("{} allowed{}, {} refused{}; {} out, {} in", allowed_,
+                     observed_ == 0 ? "" : fmt::format(" ({} only in observe mode)", observed_),
+                     refused_, failed_ == 0 ? "" : fmt::format(", {} failed", failed_),
+                     size_text(bytes_out_), size_text(bytes_in_));
 }
 
 }  // namespace egressd

@@ -27,6 +27,7 @@ class RefusalReport {
   std::mutex mutex_;
   std::set<std::string> seen_;
   std::uint64_t allowed_ = 0;
+  std::uint64_t observed_ = 0;
   std::uint64_t refused_ = 0;
   std::uint64_t failed_ = 0;
   std::uint64_t bytes_out_ = 0;

@@ -34,7 +34,7 @@ Flags rule_names(const Configuration& configuration) {
 
 Judgement get(const Configuration& configuration, const std::string& url,
               const std::string& address = "8.8.8.8") {
-  Trial trial = make_trial("GET", url, {}, {}).value();
+  Trial trial = make_trial({"GET", url}).value();
   trial.resolves_to = {IpAddress::parse(address).value()};
   return judge(*configuration.chosen()->policy, trial, {});
 }

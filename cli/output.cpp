@@ -1,0 +1,39 @@
+#include "cli/output.hpp"
+
+#include <fmt/core.h>
+
+#include "cli/command.hpp"
+#include "policy/config/diagnostic.hpp"
+#include "wire/ascii.hpp"
+
+namespace egressd {
+
+std::string counted(std::uint64_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
+std::string_view chosen_format(const std::optional<std::string>& flag,
+                               std::initializer_list<std::string_view> names) {
+  for (const std::string_view name : names) {
+    if (!flag || equals_ignoring_case(*flag, name)) return name;
+  }
+  const std::vector<std::string> all(names.begin(), names.end());
+  throw UsageError("--format takes one of " + join_words(all));
+}
+
+std::string markdown_code(std::string_view text) {
+  if (text.empty()) return {};
+  std::string out = "`";
+  for (const char c : text) {
+    out += c == '`' || c == '|' ? fmt::format("\\x{:02x}", int{c}) : std::string(1, c);
+  }
+  return out + "`";
+}
+
+std::string markdown_row(const std::vector<std::string>& cells) {
+  std::string out = "|";
+  for (const std::string& cell : cells) out += " " + cell + " |";
+  return out + "\n";
+}
+
+}  // namespace egressd

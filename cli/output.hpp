@@ -1,0 +1,26 @@
+// Pieces of output that several commands share.
+#pragma once
+
+#include <cstdint>
+#include <initializer_list>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace egressd {
+
+// Such as "2 tests".
+std::string counted(std::uint64_t count, std::string_view noun);
+
+// The one of `names` that --format gave, or the first. Throws UsageError for any other.
+std::string_view chosen_format(const std::optional<std::string>& flag,
+                               std::initializer_list<std::string_view> names);
+
+// Printable text as a code span, which can be no link, mention or markup, and ends no table cell.
+std::string markdown_code(std::string_view text);
+
+// The cells are Markdown already.
+std::string markdown_row(const std::vector<std::string>& cells);
+
+}  // namespace egressd

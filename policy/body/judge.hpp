@@ -1,0 +1,43 @@
+// Body rules at work. A request passes only if all of it that an origin could act on was read and
+// understood, so whatever cannot be parsed is refused. The verdict depends on the bytes alone, not
+// on how they arrived.
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <tl/expected.hpp>
+
+#include "policy/reason.hpp"
+#include "policy/rules/rule.hpp"
+#include "wire/http_head.hpp"
+
+namespace egressd {
+
+// The most that is read of a body, before and after it is decompressed.
+inline constexpr std::size_t max_judged_body = std::size_t{1024} * 1024;
+
+// A refusal in the words of the guest's own protocol, which its client shows.
+struct ProtocolReply {
+  unsigned status = 403;
+  std::string_view content_type;
+  std::string body;
+};
+
+struct BodyRefusal {
+  Refusal refusal;
+  std::optional<ProtocolReply> reply;
+};
+
+using BodyVerdict = tl::expected<void, BodyRefusal>;
+
+// `request` is as it would go upstream. `start` is the whole body, or more than max_judged_body of
+// it. A rule without a body rule passes everything.
+BodyVerdict judge_body(const AllowRule& rule, const OutgoingRequest& request,
+                       std::string_view start);
+
+// False if the rule refuses this method whatever the body is.
+bool body_rule_takes(const BodyRule& rule, std::string_view method);
+
+}  // namespace egressd
