@@ -8,6 +8,7 @@ import contextlib
 import os
 import shutil
 import signal
+import subprocess
 import tempfile
 from pathlib import Path
 
@@ -56,6 +57,23 @@ def binary():
     if not path.is_file():
         pytest.fail(f"{path} does not exist: build it, or set EGRESSD", pytrace=False)
     return path
+
+
+@pytest.fixture
+def cli(binary, tmp_path):
+    """Runs an offline command in `tmp_path`, after writing `files` there."""
+
+    def run(*arguments, files=None, **options):
+        for name, text in (files or {}).items():
+            (tmp_path / name).write_text(text)
+        environment = {"HOME": str(tmp_path), "GITHUB_TOKEN": "canary"}
+        environment |= {k: v for k, v in os.environ.items() if k.endswith("SAN_OPTIONS")}
+        options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "timeout": 60} | options
+        return subprocess.run(
+            [binary, *arguments], cwd=tmp_path, env=environment, text=True, **options
+        )
+
+    return run
 
 
 @pytest.fixture(scope="session")

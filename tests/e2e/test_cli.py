@@ -1,7 +1,6 @@
 """The offline commands, run as a user would run them."""
 
 import json
-import os
 import re
 import subprocess
 from pathlib import Path
@@ -9,23 +8,11 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
-BINARY = Path(os.environ.get("EGRESSD", ROOT / "build" / "egressd")).resolve()
 EXAMPLES = ROOT / "configs" / "examples"
 AGENT = EXAMPLES / "coding-agent.toml"
 COMMANDS = ["serve", "run", "firewall", "inspect", "reload"]
 COMMANDS += ["init", "presets", "check", "test", "explain", "ca", "env"]
-
-
-@pytest.fixture
-def cli(tmp_path):
-    def run(*arguments, stdout=subprocess.PIPE):
-        environment = {"HOME": str(tmp_path), "GITHUB_TOKEN": "canary"}
-        environment.update({k: v for k, v in os.environ.items() if k.endswith("SAN_OPTIONS")})
-        return subprocess.run(
-            [BINARY, *arguments], cwd=tmp_path, env=environment, stdout=stdout,
-            stderr=subprocess.PIPE, text=True, timeout=60, check=False)
-
-    return run
+COMMANDS += ["diff", "learn", "report"]
 
 
 @pytest.mark.parametrize("command", [[], *([name] for name in COMMANDS)], ids=str)
@@ -64,6 +51,7 @@ def test_usage_errors(cli, arguments, message):
 @pytest.mark.parametrize("arguments", [
     ["--help"], ["check", AGENT], ["test", AGENT], ["env"], ["ca"], ["ca", "--bundle"],
     ["explain", "-c", AGENT, "GET", "pypi.org"], ["presets"], ["init", "-"],
+    ["diff", AGENT, AGENT], ["report", "/dev/null"],
 ], ids=lambda arguments: arguments[0])
 def test_a_failed_write_is_a_failure(cli, arguments):
     with open("/dev/full", "w") as full:
@@ -72,11 +60,11 @@ def test_a_failed_write_is_a_failure(cli, arguments):
     assert "No space left" in result.stderr
 
 
-@pytest.mark.parametrize("name", ["coding-agent.toml", "gateway.toml", "presets.toml"])
+@pytest.mark.parametrize("name", sorted(path.name for path in EXAMPLES.glob("*.toml")))
 def test_examples_pass_without_their_secrets(cli, tmp_path, name):
-    checked = cli("check", EXAMPLES / name)
+    checked = cli("check", "--strict", EXAMPLES / name)
     assert (checked.returncode, checked.stderr) == (0, "")
-    tested = cli("test", EXAMPLES / name)
+    tested = cli("test", "--require-coverage", EXAMPLES / name)
     cases = (EXAMPLES / name).read_text().count("[[test]]")
     assert (tested.returncode, tested.stdout) == (0, f"{cases} passed, 0 failed\n")
     assert not list(tmp_path.iterdir())
@@ -122,13 +110,14 @@ def test_unreadable_files(cli, name, message):
 
 def test_a_failing_case_shows_its_place_and_both_outcomes(cli, tmp_path):
     (tmp_path / "p.toml").write_text(
-        'version = 1\n\n[[test]]\nrequest = "GET https://a.example/"\nexpect = "allow"\n')
+        'version = 1\nallow = []\n[[test]]\nrequest = "GET https://a.example/"\nexpect = "allow"\n')
     result = cli("test", "p.toml", AGENT)
     assert result.returncode == 1
     assert result.stdout.startswith(
         "p.toml:3: FAIL GET https://a.example/\n  expected: allow\n"
         "  actual:   deny, reason host_not_allowed")
-    assert result.stdout.endswith("7 passed, 1 failed\n")
+    assert "\n  stage:    host. " in result.stdout
+    assert result.stdout.endswith(f"{AGENT.read_text().count('[[test]]')} passed, 1 failed\n")
 
 
 def test_a_file_without_tests_fails(cli, tmp_path):
