@@ -3,12 +3,14 @@
 #include <algorithm>
 #include <cstdio>
 #include <memory>
+#include <set>
 #include <utility>
 
 #include "cli/command.hpp"
 #include "cli/diff/formats.hpp"
 #include "cli/diff/settings.hpp"
 #include "cli/output.hpp"
+#include "wire/ascii.hpp"
 
 namespace egressd {
 namespace {
@@ -34,6 +36,25 @@ std::optional<Version> load_version(const std::string& file) {
   return std::nullopt;
 }
 
+void warn_of_shared_files(const Configuration& before, const Configuration& after) {
+  std::set<std::filesystem::path> old_files;
+  std::error_code ignored;
+  for (const SandboxSettings& sandbox : before.sandboxes) {
+    if (sandbox.policy_file)
+      old_files.insert(std::filesystem::canonical(*sandbox.policy_file, ignored));
+  }
+  for (const SandboxSettings& sandbox : after.sandboxes) {
+    if (!sandbox.policy_file ||
+        !old_files.contains(std::filesystem::canonical(*sandbox.policy_file, ignored)))
+      continue;
+    fmt::print(stderr,
+               "egressd: warning: both sides read {}, so a change in it does not show; compare two "
+               "checkouts\n",
+               printable(sandbox.policy_file->native(), 4096));
+    return;
+  }
+}
+
 int diff(const DiffOptions& options) {
   const std::string_view format = options.json
                                       ? chosen_format(options.format, {"json"})
@@ -41,6 +62,7 @@ int diff(const DiffOptions& options) {
   const std::optional<Version> before = load_version(*options.before);
   const std::optional<Version> after = load_version(*options.after);
   if (!before || !after) return cannot_compare_status;
+  warn_of_shared_files(before->configuration, after->configuration);
   const std::vector<Change> changes = compare_versions(*before, *after);
   if (format == "text") fmt::print("{}", changes_as_text(changes));
   if (format == "json") fmt::print("{}", changes_as_json(changes));

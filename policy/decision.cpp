@@ -236,13 +236,18 @@ tl::expected<Permit, Refusal> Policy::decide(const RequestHead& head, const Targ
       !is_unlisted(enforced.error().reason)) {
     return enforced;
   }
+  const CanonicalPath path = CanonicalPath::parse(target.path).value();
+  // An unlisted override must not take a request out from under the rule that it matches.
+  const HostRules& listed = rules_for(target.origin.host);
+  const RuleSubject listed_subject = make_subject(target, path, listed);
+  if (RuleChooser{listed, listed_subject, target}.choose(head.method, false)) return enforced;
+
   // Judged again under a rule that takes anything, so that deny rules see each override too.
   static const AllowRule any{.methods = {{"*"}}, .websocket = true};
   AllowRule here = any;
   here.scheme = target.origin.scheme;
   here.port = target.origin.port;
-  const HostRules rules{{&here}, rules_for(target.origin.host).deny};
-  const CanonicalPath path = CanonicalPath::parse(target.path).value();
+  const HostRules rules{{&here}, listed.deny};
   const RuleSubject subject = make_subject(target, path, rules);
   const RuleChooser chooser{rules, subject, target};
   const auto limit =

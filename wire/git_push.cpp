@@ -84,6 +84,8 @@ tl::expected<GitPush, std::string_view> parse_git_push(std::string_view body) {
     push.updates.push_back({command, new_id.find_first_not_of('0') == npos});
   }
   if (push.updates.empty() && body != flush_packet) return fail("data follows no command");
+  // Some clients announce options, and then send an empty list.
+  if (body.substr(flush_packet.size()).starts_with(flush_packet)) push.has_options = false;
   return push;
 }
 

@@ -28,9 +28,10 @@ std::size_t comment_size(std::string_view text) {
 }
 
 std::size_t block_string_size(std::string_view text) {
-  const std::size_t end = text.find(block_quote, block_quote.size());
-  if (end == npos) return 0;
-  // They also disagree about where \""" and """" leave off.
+  // They also disagree about where \""" and """" leave off, and one that knows no block strings
+  // would end a string at any quote inside.
+  const std::size_t end = text.find('"', block_quote.size());
+  if (end == npos || !text.substr(end).starts_with(block_quote)) return 0;
   const std::size_t size = end + block_quote.size();
   return text[end - 1] == '\\' || text.substr(size).starts_with('"') ? 0 : size;
 }

@@ -26,6 +26,22 @@ constexpr auto is_subset = [](const auto& inner, const auto& outer) {
       inner, [&outer](const auto& one) { return std::ranges::count(outer, one) != 0; });
 };
 
+bool ranges_are_within(const std::vector<IpRange>& inner, const std::vector<IpRange>& outer) {
+  return std::ranges::all_of(inner, [&outer](const IpRange& range) {
+    return std::ranges::any_of(outer, [&range](const IpRange& larger) {
+      return larger.prefix_length() <= range.prefix_length() && larger.contains(range.first());
+    });
+  });
+}
+
+// An address wins over a token, so one that leaves a sandbox may then log in to another.
+Shift shift_of_lost_sources(const std::string& sandbox, const Configuration& after) {
+  const bool may_move = std::ranges::any_of(after.sandboxes, [&sandbox](const auto& other) {
+    return other.token && other.name != sandbox;
+  });
+  return may_move ? Shift::unproved : Shift::narrower;
+}
+
 bool rate_is_within(const std::optional<Rate>& inner, const std::optional<Rate>& outer) {
   return !outer || (inner && inner->is_within(*outer));
 }
@@ -43,7 +59,7 @@ bool observes(const Configuration& configuration) {
 }
 
 Shift shift_of_sandbox(std::span<const std::string> keys, const SandboxSettings& before,
-                       const SandboxSettings& after) {
+                       const SandboxSettings& after, const Configuration& all) {
   const std::string& key = keys.back();
   if (keys.front() == "policy" || keys.front() == "describe") return Shift::none;  // compared apart
   if (keys.front() == "budget") {
@@ -52,11 +68,17 @@ Shift shift_of_sandbox(std::span<const std::string> keys, const SandboxSettings&
     if (key == "bytes_out") return shift_of(from.bytes_out, to.bytes_out, rate_is_within);
     if (key == "requests") return shift_of(from.requests, to.requests, rate_is_within);
     if (key != "connections") return Shift::unproved;
+    // It takes the place of the sandbox's fair share, which may have been less.
+    if (!from.connections && all.sandboxes.size() > 1) return Shift::unproved;
     return shift_of(from.connections.value_or(SIZE_MAX), to.connections.value_or(SIZE_MAX),
                     std::less_equal<>());
   }
-  if (keys.front() == "sources") return shift_of(before.sources, after.sources, is_subset);
-  if (keys.front() == "addresses") return shift_of(before.addresses, after.addresses, is_subset);
+  if (keys.front() == "sources") {
+    const Shift shift = shift_of(before.sources, after.sources, ranges_are_within);
+    return shift == Shift::narrower ? shift_of_lost_sources(after.name, all) : shift;
+  }
+  if (keys.front() == "addresses")
+    return shift_of(before.addresses, after.addresses, ranges_are_within);
   if (keys.front() != "credentials") return Shift::unproved;
   return shift_of(before.credentials, after.credentials, is_subset);
 }
@@ -70,13 +92,13 @@ Shift shift_of_key(const Keys& keys, const Configuration& before, const Configur
   if (top == "mode") return shift_of(observes(before), observes(after), std::less_equal<>());
   if (top == "limits" && before.limits == after.limits) return Shift::none;
   if (top == "budget" && !before.identifies && !after.identifies) {
-    return shift_of_sandbox(keys, before.sandboxes.front(), after.sandboxes.front());
+    return shift_of_sandbox(keys, before.sandboxes.front(), after.sandboxes.front(), after);
   }
   if (top == "sandbox" && keys.size() > 2 && before.identifies == after.identifies) {
     const SandboxSettings* from = find_named(before.sandboxes, keys[1]);
     const SandboxSettings* to = find_named(after.sandboxes, keys[1]);
     if (from == nullptr || to == nullptr) return Shift::none;  // it comes or goes whole
-    return shift_of_sandbox(std::span(keys).subspan(2), *from, *to);
+    return shift_of_sandbox(std::span(keys).subspan(2), *from, *to, after);
   }
   if (top == "credential" && keys.size() > 2) {
     const CredentialSettings* from = find_named(before.credentials, keys[1]);
@@ -143,11 +165,8 @@ class Changes {
     }
     for (const SandboxSettings& sandbox : old_.sandboxes) {
       if (find_named(new_.sandboxes, sandbox.name) != nullptr) continue;
-      // A client with its token may then be known by its address, as another sandbox.
-      const bool may_move =
-          sandbox.token &&
-          std::ranges::any_of(new_.sandboxes, [](const auto& one) { return !one.sources.empty(); });
-      add(may_move ? Shift::unproved : Shift::narrower, "sandbox." + sandbox.name, "set", "unset");
+      add(sandbox.sources.empty() ? Shift::narrower : shift_of_lost_sources(sandbox.name, new_),
+          "sandbox." + sandbox.name, "set", "unset");
     }
   }
 

@@ -70,6 +70,10 @@ std::vector<DraftRule> draft_rules(const Observations& seen,
                                    const std::map<Observation, std::uint64_t>& requests) {
   std::map<std::tuple<Site, bool, bool, std::string>, DraftRule> groups;
   for (const auto& [request, size] : requests) {
+    // A WebSocket's rule takes the plain GET too.
+    if (!request.is_websocket &&
+        requests.contains({request.site, request.method, request.path, true}))
+      continue;
     const bool fetches = is_git_fetch(seen, request);
     const DraftRule first{request.site, fetches ? "GET" : request.method, request.is_websocket,
                           fetches};
@@ -226,6 +230,10 @@ LearnedPolicy draft_policy(const Observations& seen) {
       .text = "# Learned from what a guest did, wanted or not. Read it before you rely on it.\n",
       .summary = counted(presets.size(), "preset") + " and " + counted(rules.size(), "rule"),
       .notes = notes_on(seen, policy)};
+  if (!presets.empty()) {
+    learned.notes.emplace_back(
+        "A preset allows more than was seen; `egressd presets NAME` shows what.");
+  }
   for (const std::string& note : learned.notes) learned.text += "# " + note + "\n";
   learned.text += body + tests_text(policy, presets, rules);
   load_draft(learned.text);

@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "policy/address.hpp"
-#include "policy/rules/rule.hpp"
+#include "policy/classes/requests.hpp"
 #include "wire/ascii.hpp"
 
 namespace egressd {
@@ -21,7 +21,14 @@ bool went_through(const LogRecord& record) {
 }
 
 bool is_literal_path(const std::string& path) {
-  return path.find('*') == std::string::npos && CanonicalPath::parse(path) && PathGlob::parse(path);
+  const auto glob = PathGlob::parse(path);
+  if (path.find('*') != std::string::npos || !glob) return false;
+  // The gate refuses some paths even under a rule that names them.
+  const Origin origin{Scheme::https, Host::parse("a.example").value(), 443};
+  const AllowRule rule{
+      .hosts = {HostPattern::exactly(origin.host)}, .methods = {{"GET"}}, .paths = {*glob}};
+  const Policy policy({rule}, {});
+  return SampleRequest{origin, "GET", path}.put_to(policy).has_value();
 }
 
 std::optional<Observation> observation_of(const LogRecord& record) {
@@ -65,6 +72,7 @@ void Observations::add(const LogRecord& record) {
   }
   std::uint64_t& most = requests[*seen];
   most = std::max(most, record.bytes_out);
+  if (record.status < 400) succeeded.insert(*seen);
   if (!record.credential.empty()) note(credentials[seen->site], printable(record.credential, 64));
   // Only a rule's `addresses` can have let it through, in either mode.
   const auto address = IpAddress::parse(record.address);

@@ -33,6 +33,7 @@ struct Observation {
 
 struct Observations {
   std::map<Observation, std::uint64_t> requests;  // each with the most bytes that it sent
+  std::set<Observation> succeeded;                // those with a status below 400
   std::map<Site, std::set<std::string>> private_addresses;
   std::map<Site, std::set<std::string>> credentials;
   std::uint64_t refused = 0;

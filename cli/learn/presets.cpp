@@ -87,7 +87,7 @@ std::vector<FittedPreset> fit_presets(const Observations& seen,
     }
     const bool has_wildcard =
         std::ranges::any_of(hosts, [](const auto& one) { return one[0] == '*'; });
-    std::erase_if(unexplained, [&](const auto& entry) {
+    const auto is_covered = [&](const auto& entry) {
       const auto& [request, size] = entry;
       if (!has_wildcard && !hosts.contains(request.site.host)) return false;
       // A rule of its own has room for `addresses`.
@@ -95,10 +95,15 @@ std::vector<FittedPreset> fit_presets(const Observations& seen,
       TypedRequest typed = request.request();
       if (request.method != "GET" && !request.path.empty()) typed.body_size = size;
       const auto trial = make_trial(typed);
-      if (!trial || judge(policy, *trial, {}).refusal) return false;
-      if (fitted.empty() || fitted.back().choice != choice) fitted.push_back({choice, request});
-      return true;
+      return trial && !judge(policy, *trial, {}).refusal;
+    };
+    // That a guest asked for something is no sign that the service is there.
+    const auto sample = std::ranges::find_if(unexplained, [&seen, &is_covered](const auto& entry) {
+      return seen.succeeded.contains(entry.first) && is_covered(entry);
     });
+    if (sample == unexplained.end()) continue;
+    fitted.push_back({choice, sample->first});
+    std::erase_if(unexplained, is_covered);
   }
   return fitted;
 }

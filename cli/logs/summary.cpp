@@ -18,6 +18,13 @@ std::ptrdiff_t rank_of(const std::string& verdict) {
   return std::ranges::find(verdicts, verdict) - verdicts.begin();
 }
 
+// A CI runner takes "##[" anywhere in a line for a command.
+std::string shown_host(std::string_view host) {
+  std::string shown;
+  for (const char c : printable(host, 255)) shown += c == '#' ? "\\x23" : std::string(1, c);
+  return shown;
+}
+
 void add_up(std::uint64_t& sum, std::uint64_t more) { sum += std::min(more, UINT64_MAX - sum); }
 
 }  // namespace
@@ -35,7 +42,7 @@ void Summary::add(const LogRecord& record) {
   if (record.is_open) ++unfinished_;
   SummaryRow one{
       .sandbox = printable(record.sandbox, 64),
-      .host = record.host.empty() ? "(none)" : printable(record.host, 255),
+      .host = record.host.empty() ? "(none)" : shown_host(record.host),
       .verdict = rank_of(record.verdict) < std::ssize(verdicts) ? record.verdict : "other",
       .requests = record.count,
       .bytes_out = record.bytes_out,

@@ -79,6 +79,10 @@ void Suite::run(const SandboxSettings& sandbox, std::span<const TestCase> tests)
     TestResult result{.location = test.location, .title = test.title + whose};
     if (!test.is_met_by(judgement)) {
       result.details = describe_mismatch(test, judgement);
+    } else if (refusal && refusal->reason == Reason::malformed_request && !test.reason) {
+      result.details = describe_mismatch(test, judgement);
+      result.details.emplace_back(
+          R"(It reached no rule. Write it as a client would, or add reason = "malformed_request".)");
     } else if (refusal) {
       result.details = describe_evasion(test, refusal->reason, policy, listeners);
     }

@@ -14,6 +14,10 @@
 namespace egressd {
 namespace {
 
+// The work that a body causes stays in proportion to what its sender's budget is charged.
+constexpr std::size_t free_inflation = std::size_t{16} * 1024;
+constexpr std::size_t most_inflation = 100;
+
 tl::expected<Content, std::string> gunzip(std::string_view packed, bool is_all) {
   constexpr int gzip_only = 16 + MAX_WBITS;
   const auto broken = tl::unexpected<std::string>("The body is not one whole gzip stream.");
@@ -31,6 +35,9 @@ tl::expected<Content, std::string> gunzip(std::string_view packed, bool is_all) 
     stream.avail_out = block.size();
     state = inflate(&stream, Z_NO_FLUSH);
     content.text.append(block.data(), block.size() - stream.avail_out);
+    if (content.text.size() > free_inflation + (most_inflation * packed.size())) {
+      return tl::unexpected<std::string>("The body grows over a hundredfold when it is unpacked.");
+    }
   }
   if (content.text.size() > max_judged_body) {
     content.text.resize(max_judged_body);

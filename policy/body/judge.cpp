@@ -12,6 +12,9 @@
 namespace egressd {
 namespace {
 
+// A reply repeats the guest's text, and waits in memory until the guest reads it.
+constexpr std::size_t max_reply = std::size_t{16} * 1024;
+
 BodyVerdict judge_subject(const BodyRule& rule, const BodySubject& subject) {
   const std::string_view method = subject.request.method;
   if (!body_rule_takes(rule, method)) {
@@ -43,6 +46,7 @@ bool body_rule_takes(const BodyRule& rule, std::string_view method) {
 }
 
 tl::unexpected<BodyRefusal> refuse_body(std::string detail, std::optional<ProtocolReply> reply) {
+  if (reply && reply->body.size() > max_reply) reply.reset();
   return tl::unexpected(BodyRefusal{
       {.reason = Reason::body_not_allowed, .detail = std::move(detail)}, std::move(reply)});
 }

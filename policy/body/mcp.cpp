@@ -118,6 +118,10 @@ tl::unexpected<BodyRefusal> refuse_messages(const Fault& fault, std::span<const 
 }
 
 tl::expected<Json, std::string> read_body(const BodySubject& subject) {
+  // Some servers merge the URL's parameters into the body's.
+  if (!subject.request.query.value_or("").empty() && !subject.rule.query) {
+    return tl::unexpected<std::string>("The URL may have only the parameters that `query` names.");
+  }
   const auto type = media_type_of(subject.request.fields);
   if (!type) return tl::unexpected(type.error());
   if (*type != "application/json") {

@@ -12,18 +12,19 @@ namespace {
 using Json = nlohmann::json;
 
 constexpr std::size_t max_depth = 100;
+constexpr std::size_t max_values = 50'000;  // a tree of more would stall its worker
 
 // Finds what a tree of values would hide.
 class Screen final : public nlohmann::json_sax<Json> {
  public:
   std::string_view fault() const { return fault_; }
 
-  bool null() override { return true; }
-  bool boolean(bool /*value*/) override { return true; }
-  bool number_integer(number_integer_t /*value*/) override { return true; }
-  bool number_unsigned(number_unsigned_t /*value*/) override { return true; }
-  bool number_float(number_float_t /*value*/, const string_t& /*text*/) override { return true; }
-  bool string(string_t& /*value*/) override { return true; }
+  bool null() override { return count(); }
+  bool boolean(bool /*value*/) override { return count(); }
+  bool number_integer(number_integer_t /*value*/) override { return count(); }
+  bool number_unsigned(number_unsigned_t /*value*/) override { return count(); }
+  bool number_float(number_float_t /*value*/, const string_t& /*text*/) override { return count(); }
+  bool string(string_t& /*value*/) override { return count(); }
   bool binary(binary_t& /*value*/) override { return false; }
   bool start_object(std::size_t /*size*/) override { return open(); }
   bool end_object() override { return close(); }
@@ -38,7 +39,9 @@ class Screen final : public nlohmann::json_sax<Json> {
   }
 
  private:
+  bool count() { return ++values_ <= max_values || fail("The JSON has over 50,000 values."); }
   bool open() {
+    if (!count()) return false;
     keys_.emplace_back();
     return keys_.size() <= max_depth || fail("The JSON is nested more than 100 deep.");
   }
@@ -52,6 +55,7 @@ class Screen final : public nlohmann::json_sax<Json> {
   }
 
   std::vector<std::set<std::string>> keys_;
+  std::size_t values_ = 0;
   std::string_view fault_ = "The text is not valid JSON.";
 };
 

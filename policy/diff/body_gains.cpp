@@ -142,10 +142,14 @@ std::optional<Gain> body_gain(const AllowRule& from, const AllowRule& to,
         return gained(before, std::get<Rule>(*to.body), request, effort);
       },
       *from.body);
-  // A GraphQL rule takes other parameters than its own only if its `query` names them.
-  if (std::holds_alternative<GraphQlRule>(*to.body) && !from.query && to.query &&
-      request.url.find('?') != std::string::npos) {
-    gain.candidates.push_back(dressed_for(to, request).front());
+  // A GraphQL or MCP rule takes URL parameters only if its `query` names them.
+  if (!std::holds_alternative<GitRule>(*to.body) && !from.query && to.query) {
+    for (const QueryPattern& pattern : *to.query) {
+      TypedRequest& named = gain.candidates.emplace_back(dressed_for(to, request).front());
+      add_parameter(named, percent_encode(pattern.key()) + "=" +
+                               percent_encode(filled(pattern.globs().front())));
+    }
+    if (!to.query->empty()) gain.to += ", with URL parameters";
   }
   if (gain.candidates.empty()) return std::nullopt;
   return gain;

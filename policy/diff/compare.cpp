@@ -13,7 +13,7 @@ namespace egressd {
 namespace {
 
 constexpr std::size_t effort_per_host = 4'000'000;
-constexpr std::size_t effort_in_all = 40'000'000;
+constexpr std::size_t effort_in_all = 20'000'000;
 constexpr std::size_t max_regexes = 6;
 
 constexpr std::string_view no_example = "it is not proved narrower, though no example was found";
@@ -35,15 +35,17 @@ DenyRule essence_of(DenyRule rule) {
 // of the changed rules matches is judged alike under both.
 template <typename Rule>
 void align(const std::vector<Rule>& before, const std::vector<Rule>& after,
-           std::vector<const Rule*>& changed, std::vector<const Rule*>& all) {
+           std::vector<const Rule*>& changed, std::vector<const Rule*>& all, Effort& effort) {
   std::vector<Rule> wanted;
   wanted.reserve(after.size());
+  effort.spend(4 * after.size());
   for (const Rule& rule : after) wanted.push_back(essence_of(rule));
   std::vector<bool> is_kept(after.size());
   auto next = wanted.begin();
   for (const Rule& rule : before) {
     all.push_back(&rule);
     const auto found = std::find(next, wanted.end(), essence_of(rule));
+    effort.spend(4 + (static_cast<std::size_t>(found - next) / 16));
     if (found == wanted.end()) {
       changed.push_back(&rule);
     } else {
@@ -86,8 +88,8 @@ class Comparison {
                     Effort& effort) {
     HostRules changed;
     HostRules all;
-    align(before.allow, after.allow, changed.allow, all.allow);
-    align(before.deny, after.deny, changed.deny, all.deny);
+    align(before.allow, after.allow, changed.allow, all.allow, effort);
+    align(before.deny, after.deny, changed.deny, all.deny, effort);
     if (all.allow.empty() || (changed.allow.empty() && changed.deny.empty())) return;
     // The first deny rule with paths makes every allow rule stricter about odd ones.
     if (std::ranges::any_of(before.deny, &DenyRule::names_paths) !=
@@ -100,9 +102,11 @@ class Comparison {
                            (wider_.changes().size() > known ||
                             compare_with_regexes(kinds, before, after, true, effort));
     // Where nothing is allowed any more, nothing is newly allowed.
-    if ((!is_proved || !kinds.is_complete()) && !after.allow.empty()) {
-      wider_.note_doubt(host, "the rules are too intricate to prove narrower");
-    }
+    if ((!is_proved || !kinds.is_complete()) && !after.allow.empty()) give_up(host);
+  }
+
+  void give_up(const Host& host) {
+    wider_.note_doubt(host, "the rules are too intricate to prove narrower");
   }
 
   std::vector<Change> changes() const {
@@ -194,6 +198,10 @@ std::vector<Change> compare_policies(const Policy& before, const Policy& after) 
   Comparison comparison(old_gate, new_gate);
   Effort in_all(effort_in_all);
   for (const Host& host : sample_hosts(std::array{&new_gate, &old_gate})) {
+    if (in_all.left() == 0) {
+      if (!new_gate.rules_for(host).allow.empty()) comparison.give_up(host);
+      continue;
+    }
     const std::size_t granted = std::min(effort_per_host, in_all.left());
     Effort effort(granted);
     comparison.compare_host(host, old_rules.of(host), new_rules.of(host), effort);

@@ -119,7 +119,14 @@ class Gains {
   }
 
   void compare_addresses() {
-    if (to_.origin().host.literal() || addresses_are_within(to_.rule(), from_.rule())) return;
+    if (addresses_are_within(to_.rule(), from_.rule())) return;
+    if (to_.origin().host.literal()) {
+      // Both pass it here, but it may be one of the proxy's own.
+      if (!from_.rule().addresses.empty()) return;
+      add("address", addresses_text(from_.rule()), addresses_text(to_.rule()), true)
+          .candidates.clear();
+      return;
+    }
     std::vector<IpAddress> edges;
     for (const IpRange& range : to_.rule().addresses) add_edges(range, edges);
     edges.insert(edges.end(),

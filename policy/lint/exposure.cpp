@@ -23,10 +23,10 @@ constexpr auto open_hosts = std::to_array<OpenHost>({
     {"gist.github.com", 0},
     {"github.com", 1},
     {"uploads.github.com", 2},
-    {"gitlab.com", 2},
+    {"gitlab.com", 1},
     {"bitbucket.org", 1},
     {"api.bitbucket.org", 3},
-    {"codeberg.org", 2},
+    {"codeberg.org", 1},
     {"huggingface.co", 3},
     {"upload.pypi.org", 0},
     {"test.pypi.org", 0},
@@ -71,6 +71,7 @@ bool sends_bodies(const AllowRule& rule) {
 bool stays_in_one_account(const PathGlob& glob, std::size_t depth) {
   std::string_view rest = glob.text();
   if (rest.ends_with("/git-upload-pack")) return true;
+  if (depth == 1 && rest.starts_with("/api/")) depth = 4;  // as in /api/v1/repos/OWNER
   rest.remove_prefix(1);
   for (std::size_t i = 0; i < depth; ++i) {
     const std::string_view segment = take_until(rest, '/');
@@ -105,8 +106,11 @@ std::optional<std::string> warn_of_way_around(const Policy& policy, const AllowR
   std::vector<std::string> paths;
   for (const PathGlob& glob : rule.paths) {
     std::string path = filled(glob);
-    if (is_git && glob.text().ends_with("*")) path.replace(path.size() - 1, 1, "git-receive-pack");
-    if (is_git && !path.ends_with("git-receive-pack")) continue;
+    if (is_git) {
+      path.replace(path.rfind('/') + 1, std::string::npos, "git-receive-pack");
+      const auto push = CanonicalPath::parse(path);
+      if (!push || !glob.matches(*push, Reading::literal)) continue;
+    }
     paths.insert(paths.end(), {path, path + "/", upper_case(path), path + ";x"});
     // Forges serve a repository with and without this ending.
     if (const std::size_t at = path.find(".git/"); is_git && at != std::string::npos) {
@@ -118,12 +122,16 @@ std::optional<std::string> warn_of_way_around(const Policy& policy, const AllowR
     if (!host) continue;
     const Origin origin{rule.scheme, *host, rule.effective_port()};
     for (const std::string& path : paths) {
-      const auto permit = SampleRequest{origin, "POST", path}.put_to(policy);
-      if (!permit || permit->would_deny() || permit->rule().body) continue;
-      return fmt::format(
-          "rule `{}` allows POST {} without reading the body, which may get around this body "
-          "rule; narrow its `paths`",
-          permit->rule().name, printable(path));
+      for (const SampleRequest& sample :
+           {SampleRequest{origin, "POST", path}, SampleRequest{origin, "GET", path, "query=x"}}) {
+        if (sample.method == "GET" && !std::holds_alternative<GraphQlRule>(*rule.body)) continue;
+        const auto permit = sample.put_to(policy);
+        if (!permit || permit->would_deny() || permit->rule().body) continue;
+        return fmt::format(
+            "rule `{}` allows {} {} without reading it, which may get around this body "
+            "rule; narrow its `paths`",
+            permit->rule().name, sample.method, printable(path));
+      }
     }
   }
   return std::nullopt;

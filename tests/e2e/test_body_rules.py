@@ -135,10 +135,12 @@ def test_a_query_arrives_as_it_was_sent(proxy, origin, headers, body):
     ("identity", [QUERY.ljust(MEBIBYTE), b" "], "over 1 MiB"),
     ("identity", b"", "not valid JSON"),
     ("gzip", gzip.compress(MUTATION), "no GraphQL mutation"),
-    ("gzip", gzip.compress(QUERY.ljust(16 * MEBIBYTE)), "over 1 MiB"),
+    ("gzip", gzip.compress(QUERY.ljust(MEBIBYTE)), "hundredfold"),
+    ("gzip", gzip.compress(random.Random(1).randbytes(MEBIBYTE).hex().encode()), "over 1 MiB"),
+    ("identity", b"[" + b"{}," * 50_000 + b"{}]", "50,000 values"),
     ("gzip", gzip.compress(QUERY) + gzip.compress(MUTATION), "one whole gzip"),
     ("gzip", gzip.compress(QUERY)[:-1], "one whole gzip"),
-], ids=range(9))
+], ids=range(11))
 def test_a_refused_body_causes_not_even_a_lookup(proxy, origin, resolver, coding, body, cause):
     reply = proxy.tunnel(API).request("POST", "/graphql", JSON | {"Content-Encoding": coding}, body)
     assert_refused(proxy, reply, "body_not_allowed")
@@ -202,6 +204,12 @@ def test_a_refused_notification_has_no_answer_to_carry_the_error(proxy, origin, 
     reply = proxy.tunnel(API).request("POST", "/mcp", JSON | headers, call(tool))
     assert_refused(proxy, reply, "body_not_allowed")
     assert origin.connections == []
+
+
+def test_a_refusal_does_not_grow_with_what_it_quotes(proxy):
+    reply = proxy.tunnel(API).request("POST", "/mcp", JSON, call("drop", id="x" * 100_000))
+    assert_refused(proxy, reply, "body_not_allowed")
+    assert len(reply.body) < 1000
 
 
 def test_a_reload_reaches_a_body_that_is_still_arriving(start_proxy, origin):

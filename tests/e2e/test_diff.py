@@ -53,6 +53,8 @@ WIDENINGS = [
     ("body", allow('git.push = "refs/*"'), allow('git = { push = "refs/*", delete = true }')),
     ("body", allow('graphql.operations = "query"'),
      allow('graphql.operations = ["query", "mutation"]')),
+    ("body", allow('graphql.operations = "query"\nmethods = "POST"'),
+     allow('graphql.operations = "query"\nmethods = "POST"\nquery.k = "*"')),
     ("body", allow('mcp.tools = "read"'), allow('mcp.tools = "read*"')),
 ]
 
@@ -64,7 +66,8 @@ def test_a_widening_has_an_example_and_its_reverse_is_narrower(cli, kind, old, n
     for change in found:
         assert gate_gives(cli, "old.toml", change["example"], "deny")
         assert gate_gives(cli, "new.toml", change["example"], "allow")
-    assert {change["direction"] for change in changes(cli, new, old)} == {"narrower"}
+    assert {change["direction"] for change in changes(cli, new, old) if change["proved"]} == {
+        "narrower"}
 
 
 @pytest.mark.parametrize("old, new", [
@@ -122,6 +125,28 @@ def test_each_sandbox_is_compared_with_its_own_file(cli, tmp_path):
     (tmp_path / "b.toml").write_text("version = 1\n" + allow() + allow(host="b.example"))
     [change] = changes(cli, table.format("a.toml"), table.format("b.toml"))
     assert (change["sandbox"], change["subject"]) == ("ci", "https://b.example")
+
+
+JAIL = '[sandbox.jail]\npolicy = "a.toml"\nsources = "10.0.0.0/24"\n'
+BIG = '[sandbox.big]\npolicy = "a.toml"\ntoken.env = "TOKEN"\n'
+
+
+@pytest.mark.parametrize("old, new, status", [
+    (JAIL, JAIL.replace("/24", "/25"), 0),
+    (BIG + JAIL, JAIL, 0),
+    (BIG + JAIL, BIG + JAIL.replace("/24", "/25"), 1),
+    (BIG + JAIL, BIG, 1),
+    (BIG + JAIL, BIG + JAIL + "budget.connections = 10000", 1),
+])
+def test_what_a_sandbox_loses_may_free_its_clients(cli, tmp_path, old, new, status):
+    (tmp_path / "a.toml").write_text("version = 1\n")
+    result = diff(cli, old, new)
+    assert result.returncode == status and "both sides read" in result.stderr
+
+
+def test_a_named_address_may_be_the_proxys_own(cli):
+    [change] = changes(cli, allow(host="8.8.8.8"), allow('addresses = "8.8.8.8"', "8.8.8.8"))
+    assert (change["direction"], change["kind"], change["proved"]) == ("wider", "address", False)
 
 
 def test_a_file_that_does_not_load_is_no_verdict(cli):

@@ -98,6 +98,17 @@ def test_a_guests_text_is_neither_toml_nor_a_pattern(cli):
         assert cli("explain", "-c", "p.toml", "GET", "a.example" + request).returncode == status
 
 
+def test_a_preset_needs_a_request_that_succeeded(cli):
+    asked = line("/v1/models", host="api.openai.com", status=401)
+    assert "use" not in learn(cli, asked, line("/a/-/b.tgz", status=404))
+    assert learn(cli, asked.replace("401", "200"))["use"] == ["openai"]
+
+
+def test_no_rule_is_learned_that_nothing_can_reach(cli):
+    [rule] = learn(cli, line("/ws", status=101), line("/ws"), line("//x", method="PUT"))["allow"]
+    assert rule == {"host": "a.example", "paths": ["/ws"], "websocket": True}
+
+
 def test_whatever_was_seen_passes_again(cli):
     choice = random.Random(1).choice
     words = ["a", "B", "7", "42", "x.y", "%20", "a%22", "~", "a:b", "@c", "0123456789abcdef0", "'"]
@@ -135,10 +146,10 @@ def test_report_adds_up_and_skips_torn_lines(cli, tmp_path):
 
 @pytest.mark.parametrize("style", ["text", "markdown"])
 def test_report_keeps_a_guests_text_as_text(cli, style):
-    hostile = line(host="\x1b[2J`|<img>\n::error::", verdict="deny")
+    hostile = line(host="\x1b[2J`|<img>\n::error::##[error]", verdict="deny")
     lines = cli("report", "--format", style, "-", input=hostile).stdout.splitlines()
     [row] = [text for text in lines if "img" in text]
-    assert row.isprintable() and "::error" in row
+    assert row.isprintable() and "::error" in row and "##[" not in row
     assert style == "text" or row.replace("\\|", "").count("|") == 8
 
 

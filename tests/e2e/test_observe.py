@@ -58,6 +58,8 @@ def test_listed_requests_are_as_before(proxy, origin):
     proxy.log.wait_for(verdict="allow", reason=None)
     reply = proxy.tunnel(API).request("GET", "/listed", body="xx")
     assert_refused(proxy, reply, "request_too_large")
+    reply = proxy.tunnel(API).get("/listed", {"X-HTTP-Method-Override": "PUT"})
+    assert_refused(proxy, reply, "method_not_allowed")
 
 
 @pytest.mark.parametrize(

@@ -66,6 +66,15 @@ def test_a_deny_case_is_tried_in_other_spellings(cli):
     assert cli("test", "p.toml", files={"p.toml": policy + "evasions = false"}).returncode == 0
 
 
+@pytest.mark.parametrize("path", ["/caf\u00e9", "/my file", "/x#y"])
+def test_a_mistyped_request_is_no_proof_of_a_refusal(cli, path):
+    policy = RULES + case(f"GET https://a.example{path}", "deny")
+    result = cli("test", "p.toml", files={"p.toml": policy})
+    assert result.returncode == 1 and "reached no rule" in result.stdout
+    meant = policy + 'reason = "malformed_request"'
+    assert cli("test", "p.toml", files={"p.toml": meant}).returncode == 0
+
+
 def test_observe_mode_is_tested_as_if_enforced(cli):
     policy = 'mode = "observe"\n' + RULES + case("GET https://b.example/", "deny")
     assert cli("test", "p.toml", files={"p.toml": policy}).returncode == 0
@@ -109,6 +118,10 @@ def allow(keys="", host="a.example"):
     (allow('methods = "POST"\npaths = "/repos/*/app/**"', "api.github.com"), "anyone can publish"),
     (allow('paths = "/graphql"\ngraphql.operations = "query"') + allow('methods = "POST"'),
      "get around this body rule"),
+    (allow('paths = "/r.git/git-*-pack"\ngit.push = []') + allow('methods = "POST"'), "get around"),
+    (allow() + allow('paths = "/graphql"\ngraphql.operations = "query"'), "allows GET /graphql"),
+    (allow('methods = "POST"\npaths = "/api/v4/**"', "gitlab.com"), "anyone can publish"),
+    (allow('methods = "POST"\npaths = ["/acme/**", "/api/v4/projects/7/*"]', "gitlab.com"), None),
     (allow('paths = "/a"') + allow() + '[[deny]]\npaths = "/admin"', None),
     (allow("path_regex = '/a.*'") + allow('paths = "/b"'), None),
     (allow('methods = "POST"\npaths = "/repos/acme/app/**"', "api.github.com"), None),

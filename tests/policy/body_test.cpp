@@ -135,6 +135,12 @@ TEST(McpRule, AllowsTheNamedToolsAndTheRestOfTheProtocol) {
        {"[]", "1 to 100"}});
 }
 
+TEST(McpRule, TakesOnlyTheUrlParametersThatItNames) {
+  const TypedRequest ping{"POST", "/?method=x", {}, R"({"method":"ping"})"};
+  EXPECT_THAT(outcome(with_body_rule("mcp.tools = []"), ping), HasSubstr("`query` names"));
+  EXPECT_EQ(outcome(with_body_rule("mcp.tools = []\nquery.method = '*'"), ping), "allow");
+}
+
 TEST(BodyRule, ErrorsNameTheCause) {
   for (const BodyRow& row : std::initializer_list<BodyRow>{
            {"git.push = 'main'", "refs/heads/NAME"},

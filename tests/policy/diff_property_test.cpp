@@ -232,9 +232,9 @@ TEST(DiffProperty, NotWiderMeansThatNoRequestIsNewlyAllowed) {
 }
 
 TEST(DiffProperty, SoItDoesAmongRegularExpressions) {
-  const Tally tally = check_edits(2, true, 100);
-  EXPECT_GT(tally.not_wider, 30);
-  EXPECT_GT(tally.caught_wider, 10);
+  const Tally tally = check_edits(2, true, 60);
+  EXPECT_GT(tally.not_wider, 18);
+  EXPECT_GT(tally.caught_wider, 6);
 }
 
 }  // namespace

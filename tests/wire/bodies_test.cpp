@@ -48,10 +48,18 @@ TEST(GitPush, RefusesWhatServersCouldReadAnotherWay) {
   }
 }
 
+TEST(GitPush, OfferingOptionsIsNotSendingAny) {
+  const std::string start =
+      command('b', std::string("refs/heads/a") + '\0' + "push-options") + "0000";
+  EXPECT_FALSE(parse_git_push(start + "0000PACK").value().has_options);
+  EXPECT_TRUE(parse_git_push(start + pkt_line("merge") + "0000PACK").value().has_options);
+  EXPECT_TRUE(parse_git_push(start + "000").value().has_options);
+}
+
 TEST(GraphQl, FindsRootFieldsBehindAliasesAndFragments) {
   const auto outline = outline_graphql(R"graphql(
     # mutation { no }
-    query Q($a: In = {b: "}"}) @live { x: one(s: """ ) " """) { inner ...Deep } ...F
+    query Q($a: In = {b: "}"}) @live { x: one(s: """ ) } """) { inner ...Deep } ...F
       ... on Query @skip(if: true) { ... { two } } }
     fragment F on Query { three ...F }
     fragment Deep on One { deep }
@@ -65,9 +73,9 @@ TEST(GraphQl, FindsRootFieldsBehindAliasesAndFragments) {
 TEST(GraphQl, RefusesWhatLexersDisagreeAbout) {
   for (const char* document :
        {"", "{a", "{a}}", "{a(b: [)]}", "{a} #\rmutation{b}", "{a} #\u2028mutation{b}",
-        R"({a(s: """\""" """)})", R"({a(s: "\q")})", "{a(s: \"\n\")}", "{a(s: 'x')}", "{...F}",
-        "{...F} fragment F on Q{a} fragment F on Q{b}", "type A {b: C}", "Mutation{a}",
-        "\ufeffmutation{a}"}) {
+        R"({a(s: """\""" """)})", R"({a(s: "\q")})", R"({a(s: [""" "])} mutation{b(s: [" """])})",
+        "{a(s: \"\n\")}", "{a(s: 'x')}", "{...F}", "{...F} fragment F on Q{a} fragment F on Q{b}",
+        "type A {b: C}", "Mutation{a}", "\ufeffmutation{a}"}) {
     EXPECT_FALSE(outline_graphql(document)) << document;
   }
 }
