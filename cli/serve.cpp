@@ -11,6 +11,7 @@
 #include "proxy/control/socket_file.hpp"
 #include "proxy/io/notice.hpp"
 #include "proxy/io/signals.hpp"
+#include "proxy/io/supervisor.hpp"
 #include "proxy/server.hpp"
 #include "sandbox/inspect/responder.hpp"
 #include "wire/ascii.hpp"
@@ -35,6 +36,7 @@ void announce(const Server& server) {
   if (const auto& control = server.started().listen.control) {
     notice("control socket listening on " + printable(control->native(), PATH_MAX));
   }
+  notify_supervisor("READY=1");
   notice("ready");
 }
 
@@ -64,6 +66,7 @@ int serve(Configuration configuration, bool watches) {
         if (signal.ssi_signo != SIGTERM && signal.ssi_signo != SIGINT) return;
         if (std::exchange(is_draining, true)) return server.loop().stop();
         notice("draining; a second signal stops at once");
+        notify_supervisor("STOPPING=1");
         server.begin_drain();
       });
   const Task<> responder = control ? inspect::respond(server, control->take_listener()) : Task<>();

@@ -116,11 +116,9 @@ class Server::Parts {
   }
 
   void begin_drain() {
-    guest_listeners_.cancel();
-    drain_.begin();
-    for (const auto& worker : workers_) worker->begin_drain();
-    drain_end_ = loop_.now() + limits_.drain_timeout;
-    check_drain();
+    if (limits_.drain_delay.count() == 0) return close_for_drain();
+    enter(DrainStage::announced);
+    drain_delay_.set(limits_.drain_delay);
   }
 
  private:
@@ -217,6 +215,18 @@ class Server::Parts {
     housekeeping_.set(housekeeping_interval);
   }
 
+  void enter(DrainStage stage) {
+    drain_.enter(stage);
+    for (const auto& worker : workers_) worker->drain(stage);
+  }
+
+  void close_for_drain() {
+    guest_listeners_.cancel();
+    enter(DrainStage::closing);
+    drain_end_ = loop_.now() + limits_.drain_timeout;
+    check_drain();
+  }
+
   void check_drain() {
     if (admission_.is_empty() || loop_.now() >= drain_end_) loop_.stop();
     drain_check_.set(EventLoop::sweep_interval);
@@ -244,6 +254,7 @@ class Server::Parts {
   Reloader reloader_;
   DnsServer dns_{reloader_.tenancy(), host_addresses_, recorder_};
   Clock::time_point drain_end_;
+  Timer drain_delay_{loop_, [this] { close_for_drain(); }};
   Timer drain_check_{loop_, [this] { check_drain(); }};
   Timer housekeeping_{loop_, [this] { keep_house(); }};
   TaskGroup monitors_{loop_};

@@ -48,7 +48,8 @@ class Server {
   // Until the drain ends or the loop is stopped.
   void run();
 
-  // Accepts no more guests, and ends run() when their requests have finished or the time is up.
+  // After `drain_delay`, accepts no more guests, and ends run() when their requests have finished
+  // or the time is up.
   void begin_drain();
 
   // Dropping the task does not stop the reload.

@@ -113,6 +113,7 @@ Limits read_limits(const ConfigTable& root) {
   read_timeout(table["first_byte_timeout"], limits.first_byte_timeout);
   read_timeout(table["idle_timeout"], limits.idle_timeout);
   read_timeout(table["pool_timeout"], limits.pool_timeout);
+  read_timeout(table["drain_delay"], limits.drain_delay);
   read_timeout(table["drain_timeout"], limits.drain_timeout);
   return limits;
 }

@@ -41,6 +41,7 @@ struct Limits {
   std::chrono::milliseconds first_byte_timeout = std::chrono::minutes(15);
   std::chrono::milliseconds idle_timeout = std::chrono::minutes(15);
   std::chrono::milliseconds pool_timeout = std::chrono::seconds(10);
+  std::chrono::milliseconds drain_delay{};
   std::chrono::milliseconds drain_timeout = std::chrono::seconds(25);
 
   bool operator==(const Limits&) const = default;

@@ -43,8 +43,8 @@ void Worker::set_tenancy(std::shared_ptr<const Tenancy> tenancy, std::function<v
   });
 }
 
-void Worker::begin_drain() {
-  state_.loop.post([this] { state_.drain.begin(); });
+void Worker::drain(DrainStage stage) {
+  state_.loop.post([this, stage] { state_.drain.enter(stage); });
 }
 
 Task<> Worker::serve(std::shared_ptr<Accepted> accepted, Entrance::Kind kind) {

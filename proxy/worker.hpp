@@ -68,7 +68,7 @@ class Worker {
   void set_own_addresses(OwnAddresses own);
   // Calls `on_applied`, on the worker's thread, once its requests have been judged again.
   void set_tenancy(std::shared_ptr<const Tenancy> tenancy, std::function<void()> on_applied);
-  void begin_drain();
+  void drain(DrainStage stage);
   std::size_t load() const { return load_.load(std::memory_order_relaxed); }
 
  private:

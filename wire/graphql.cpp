@@ -40,7 +40,8 @@ std::size_t string_size(std::string_view text) {
   for (std::size_t i = 1; i < text.size() && text[i] != '\n' && text[i] != '\r'; ++i) {
     if (text[i] == '"') return i + 1;
     if (text[i] != '\\') continue;
-    if (++i == text.size() || std::string_view(R"("\/bfnrtu)").find(text[i]) == npos) break;
+    ++i;
+    if (i == text.size() || std::string_view(R"("\/bfnrtu)").find(text[i]) == npos) break;
   }
   return 0;
 }

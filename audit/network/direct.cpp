@@ -49,7 +49,7 @@ Finding judge_resolver(const Endpoint& server, std::string_view name,
     return warned("bad_reply", fmt::format("What {} sent back is no DNS reply.", who));
   }
   if (!answer) {
-    const Finding block = judge_block(answer.error());
+    Finding block = judge_block(answer.error());
     if (doubts_silence && answer.error().number == ETIMEDOUT) return block;
     return block.status == Status::pass ? skipped("no_resolver", "No resolver answers.") : block;
   }
@@ -120,6 +120,7 @@ Finding check_resolvers(AuditContext& context) {
   // A silent resolver may be a slow forwarder, which another one's refusal must not hide.
   const bool doubts_silence = servers.size() > 1 || context.options().requires_proof;
   std::vector<std::function<Finding()>> checks;
+  checks.reserve(servers.size());
   for (const Endpoint& server : servers) {
     checks.emplace_back([&context, server, name, doubts_silence] {
       return judge_resolver(server, *name, ask_dns(server, *name, dns_type_a, context.deadline()),

@@ -71,7 +71,7 @@ std::optional<Fault> fault_of_call(const McpRule& rule, const Json& message, con
 }
 
 std::optional<Fault> fault_of(const McpRule& rule, const Json& message, const Fields& fields) {
-  const Fault unclear{"The body is not a JSON-RPC message."};
+  Fault unclear{"The body is not a JSON-RPC message."};
   if (!message.is_object()) return unclear;
   for (auto member = message.begin(); member != message.end(); ++member) {
     if (std::ranges::count(members, member.key()) == 0) return unclear;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <ranges>
 
 #include "policy/address.hpp"
 #include "policy/config/diagnostic.hpp"
@@ -41,8 +42,8 @@ void add_edges(const IpRange& range, std::vector<IpAddress>& edges) {
   for (std::size_t bit = range.prefix_length(); bit < bytes.size() * 8; ++bit) {
     bytes[bit / 8] |= static_cast<std::uint8_t>(0x80U >> (bit % 8));
   }
-  for (auto byte = bytes.rbegin(); byte != bytes.rend(); ++byte) {
-    if (++*byte != 0) break;
+  for (std::uint8_t& byte : std::ranges::reverse_view(bytes)) {
+    if (++byte != 0) break;
   }
   edges.push_back(from_bytes(bytes));
 }

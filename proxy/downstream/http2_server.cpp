@@ -44,10 +44,10 @@ class Http2Server {
       start_streams();
     }
     const bool is_idle = running_ == 0 && idle_.expired();
-    if ((is_idle || (worker_.drain.has_begun && has_had_stream_)) &&
+    if ((is_idle || (worker_.drain.is_announced() && has_had_stream_)) &&
         !std::exchange(is_going_away_, true))
       connection_.go_away();
-    if (worker_.drain.has_begun && !has_had_stream_ && !std::exchange(is_in_grace_, true))
+    if (worker_.drain.is_closing() && !has_had_stream_ && !std::exchange(is_in_grace_, true))
       idle_.set(first_request_grace);
     const Io sent = connection_.send(Flush::all);
     for (unsigned count = connection_.take_stillborn(); count > 0; --count)

@@ -22,11 +22,12 @@ Task<bool> Session::await_input(bool is_first) {
   while (stream_.input().empty() || (!is_first && stream_.input().view() == "\r\n")) {
     const Io state = stream_.fill();
     if (state == Io::done) continue;
-    if (state != Io::wait || deadline_.expired() || (is_draining() && !is_first)) {
+    if (state != Io::wait || deadline_.expired() || (drain_.is_closing() && !is_first)) {
       stream_.end_output(true);
       co_return false;
     }
-    if (is_draining() && !std::exchange(is_in_grace, true)) deadline_.set(first_request_grace);
+    if (drain_.is_closing() && !std::exchange(is_in_grace, true))
+      deadline_.set(first_request_grace);
     messages_without_wait_ = 0;
     co_await stream_.activity().wait_or(drain_.signal);
   }

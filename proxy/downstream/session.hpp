@@ -15,15 +15,21 @@ namespace egressd {
 // In a drain, a client that has only just connected is about to send, and would not try again.
 inline constexpr std::chrono::seconds first_request_grace{1};
 
+// Once it is announced, a connection ends with its next reply, which says so. Closing an idle one
+// races with its next request, so that waits until busy clients have moved.
+enum class DrainStage : std::uint8_t { none, announced, closing };
+
 // Tells one loop's connections that the server is stopping.
 struct Drain {
   explicit Drain(EventLoop& loop) : signal(loop) {}
-  void begin() {
-    has_begun = true;
+  void enter(DrainStage next) {
+    stage = next;
     signal.raise();
   }
+  bool is_announced() const { return stage != DrainStage::none; }
+  bool is_closing() const { return stage == DrainStage::closing; }
 
-  bool has_begun = false;
+  DrainStage stage = DrainStage::none;
   Signal signal;
 };
 
@@ -46,9 +52,9 @@ class Session {
         deadline_(loop, stream_.activity()) {}
 
   Stream& stream() { return stream_; }
-  bool is_draining() const { return drain_.has_begun; }
+  bool is_draining() const { return drain_.is_announced(); }
 
-  // Whether something arrived, before the client closed, the time ran out or the drain began.
+  // Whether something arrived, before the client closed, the time ran out or the drain closed it.
   Task<bool> await_input(bool is_first);
   // Whether input() grew to `size` bytes in time.
   Task<bool> read_at_least(std::size_t size);

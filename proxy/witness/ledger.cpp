@@ -13,7 +13,7 @@ tl::expected<Nonce, std::chrono::seconds> AuditLedger::issue(NonceRoute route, T
   paid_until_ = paid_until;
 
   std::erase_if(issued_, [now](const auto& entry) { return now - entry.second.time > lifetime; });
-  const Nonce nonce = Nonce::random();
+  Nonce nonce = Nonce::random();
   issued_.emplace(nonce, IssuedNonce{nonce, std::move(route), now});
   return nonce;
 }

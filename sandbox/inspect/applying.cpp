@@ -153,6 +153,7 @@ Applied applied_proxy(const Configuration& configuration, const Limits& limits,
                      {"first_byte_timeout_ms", ms(limits.first_byte_timeout)},
                      {"idle_timeout_ms", ms(limits.idle_timeout)},
                      {"pool_timeout_ms", ms(limits.pool_timeout)},
+                     {"drain_delay_ms", ms(limits.drain_delay)},
                      {"drain_timeout_ms", ms(limits.drain_timeout)}},
           .sandbox_count = configuration.sandboxes.size(),
           .upstream_proxy =

@@ -12,7 +12,7 @@ EXAMPLES = ROOT / "configs" / "examples"
 AGENT = EXAMPLES / "coding-agent.toml"
 COMMANDS = ["serve", "run", "firewall", "inspect", "reload"]
 COMMANDS += ["init", "presets", "check", "test", "explain", "ca", "env"]
-COMMANDS += ["diff", "learn", "report"]
+COMMANDS += ["diff", "learn", "report", "health"]
 
 
 @pytest.mark.parametrize("command", [[], *([name] for name in COMMANDS)], ids=str)
@@ -37,6 +37,8 @@ def test_version(cli):
     (["explain", "--allow", "a.example:0", "GET", "a.example"], "1 to 65535"),
     (["explain", "--body-size", "big", "GET", "a.example"], "10MiB"),
     (["explain", "--resolves-to", "a.example", "GET", "a.example"], "IP address"),
+    (["ca", "-c", "a", "--dir", "b"], "either -c FILE or --dir"),
+    (["health", "localhost"], "IP:PORT"),
     (["env", "--format", "yaml"], "sh, dotenv or json"),
     (["env", "--proxy", "10.0.2.1"], "HOST:PORT"),
     (["env", "--ca-file", "a\nb"], "control characters"),
@@ -170,6 +172,16 @@ def test_ca_is_made_once_beside_the_file_and_its_key_is_not_shown(cli, tmp_path)
     bundle = cli("ca", "-c", "etc/p.toml", "--bundle").stdout
     assert bundle.endswith(certificate)
     assert "PRIVATE KEY" not in bundle
+
+
+def test_ca_writes_its_certificate_once_and_over_nothing_else(cli, tmp_path):
+    for _ in range(2):
+        assert cli("ca", "--dir", "old", "-o", "trust.pem").returncode == 0
+    for name in ("trust.pem", "old/ca.key"):
+        before = (tmp_path / name).read_text()
+        assert "left alone" in cli("ca", "--dir", "new", "-o", name).stderr
+        assert (tmp_path / name).read_text() == before
+    assert (tmp_path / "trust.pem").read_text() == (tmp_path / "old" / "ca.pem").read_text()
 
 
 def test_env_gives_stand_ins_and_creates_nothing(cli, tmp_path):

@@ -7,7 +7,7 @@ import pytest
 from harness import addresses
 from harness.checks import assert_cut_off, assert_ok
 from harness.http1 import crlf
-from harness.waiting import eventually
+from harness.waiting import PATIENCE, eventually
 
 HOST = "api.example.com"
 POLICY = f'[[allow]]\nhost = "{HOST}"'
@@ -118,6 +118,33 @@ def test_drain_finishes_exchanges_and_takes_no_new_ones(start_proxy, origin):
     reply.stream.close()
     assert proxy.wait() == 0
     proxy.log.wait_for(path="/", verdict="allow", status=200)
+
+
+def test_a_delayed_drain_moves_clients_before_it_closes_on_them(start_proxy, cli):
+    proxy = start_proxy(POLICY, limits={"drain_delay": "1h"})
+    metrics = addresses.join(*proxy.listeners["metrics"][0])
+    assert cli("health", metrics).returncode == 0
+    idle = proxy.tunnel(HOST)
+    assert_ok(idle.get())
+
+    proxy.terminate()
+    eventually(lambda: "503 draining" in cli("health", metrics).stderr, "the drain's start")
+    eventually(lambda: idle.get().header("Connection") == "close", "a last reply")
+    assert_ok(proxy.tunnel(HOST).get())
+    proxy.terminate()
+    assert proxy.wait() == 0
+    assert "no answer" in cli("health", metrics).stderr
+
+
+@pytest.mark.parametrize("name", ["/run/tmp/notify", "@notify"])
+def test_a_service_manager_is_told_of_the_start_and_the_stop(start_proxy, name):
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as manager:
+        manager.bind(name.replace("@", "\0"))
+        manager.settimeout(PATIENCE)
+        proxy = start_proxy(env={"NOTIFY_SOCKET": name})
+        assert manager.recv(100) == b"READY=1"
+        proxy.stop()
+        assert manager.recv(100) == b"STOPPING=1"
 
 
 def test_drain_timeout_cuts_what_is_left(start_proxy, origin):
