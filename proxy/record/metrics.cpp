@@ -62,6 +62,7 @@ struct SandboxFamilies {
     add(bytes, {{"direction", "out"}, sandbox}, totals.bytes_out);
     add(bytes, {{"direction", "in"}, sandbox}, totals.bytes_in);
     add(unscanned, {sandbox}, totals.unscanned_replies);
+    add(internal, {sandbox}, totals.internal_addresses);
     add(foreign, {sandbox}, totals.foreign_credentials);
     for (std::size_t i = 0; i < totals.audits.size(); ++i) {
       add(audits, {sandbox, {"verdict", std::string(reported_verdict_names[i])}}, totals.audits[i]);
@@ -73,6 +74,8 @@ struct SandboxFamilies {
   MetricFamily bytes = counter("egressd_bytes_total", "Bytes sent to and taken from origins.");
   MetricFamily foreign = counter("egressd_foreign_credentials_total",
                                  "Requests whose own credential was stripped or refused.");
+  MetricFamily internal = counter("egressd_internal_addresses_total",
+                                  "Refused requests for a private or metadata address.");
   MetricFamily unscanned = counter("egressd_unscanned_replies_total",
                                    "Compressed replies that masking could not search.");
   MetricFamily observing{"egressd_observe_mode", "1 while unlisted requests are let through.",
@@ -179,7 +182,7 @@ std::string Metrics::text() const {
   std::vector<MetricFamily> all = families_->registry.Collect();
   for (MetricFamily* family :
        {&collected.requests, &collected.queries, &collected.bytes, &collected.foreign,
-        &collected.unscanned, &collected.observing, &collected.audits}) {
+        &collected.internal, &collected.unscanned, &collected.observing, &collected.audits}) {
     all.push_back(std::move(*family));
   }
   return prometheus::TextSerializer().Serialize(all);

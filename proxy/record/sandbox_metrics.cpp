@@ -1,5 +1,7 @@
 #include "proxy/record/sandbox_metrics.hpp"
 
+#include "policy/address.hpp"
+
 namespace egressd {
 namespace {
 
@@ -20,6 +22,18 @@ bool can_name_allow_rule(Reason reason) {
 // The position of an outcome's counter: each reason, then allow.
 std::size_t slot(std::optional<Reason> reason) {
   return reason ? static_cast<std::size_t>(*reason) : all_reasons().size();
+}
+
+// A request that names such an address is refused for its host, before the address gate.
+bool aims_inside(const Record& record) {
+  if (verdict_for(record.reason) != Verdict::deny) return false;
+  if (record.reason == Reason::address_not_allowed || record.host == "localhost" ||
+      record.host == "metadata.google.internal") {
+    return true;
+  }
+  const auto literal = IpAddress::parse(record.host);
+  return literal && record.reason == Reason::host_not_allowed &&
+         (!is_public_address(*literal) || is_metadata_address(*literal));
 }
 
 void add(SandboxMetrics::Count& count, std::uint64_t amount = 1) {
@@ -78,6 +92,7 @@ void SandboxMetrics::count(const Record& record) const {
   }
   add(counter_for(record));
   if (record.has_foreign_credential) add(totals_->foreign_credentials);
+  if (record.reason && aims_inside(record)) add(totals_->internal_addresses);
   if (record.is_unscanned) add(totals_->unscanned_replies);
   add(totals_->bytes_out, record.bytes_out);
   add(totals_->bytes_in, record.bytes_in);

@@ -29,6 +29,7 @@ class SandboxMetrics {
     Count bytes_out;
     Count bytes_in;
     Count foreign_credentials;
+    Count internal_addresses;
     Count unscanned_replies;
     std::array<Count, reported_verdict_names.size()> audits;
     std::vector<Count> by_outcome = std::vector<Count>(all_reasons().size() + 1);  // with no rule

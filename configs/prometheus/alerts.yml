@@ -1,0 +1,1 @@
+../helm/egressd/alerts.yml

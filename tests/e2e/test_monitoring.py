@@ -1,0 +1,131 @@
+"""The alert rules and the dashboard, under promtool and a real Prometheus."""
+
+import json
+import re
+import subprocess
+import urllib.parse
+import urllib.request
+from pathlib import Path
+
+import pytest
+
+from harness import addresses
+from harness.checks import assert_ok
+from harness.daemon import daemon
+from harness.programs import require_program
+from harness.waiting import PATIENCE, eventually
+
+yaml = pytest.importorskip("yaml")
+
+ROOT = Path(__file__).resolve().parents[2]
+ALERTS = ROOT / "configs" / "prometheus" / "alerts.yml"
+RULES = {rule["alert"]: rule for rule in yaml.safe_load(ALERTS.read_text())["groups"][0]["rules"]}
+DASHBOARD = json.loads((ROOT / "configs" / "grafana" / "dashboard.json").read_text())
+
+REQUESTS = "egressd_requests_total"
+ONCE, NEVER = "0x68 1 1", "0x70"
+# For each alert: a series, then its values by the minute, that fire it at 70 and that do not.
+CASES = [
+    ("EgressdDenied", REQUESTS + '{verdict="deny"}', ONCE, "0 1x69"),
+    ("EgressdDenied", REQUESTS + '{verdict="deny"}', "_x68 1 1 1", "_x68 0 0 0"),
+    ("EgressdDenied", REQUESTS + '{verdict="deny"}', "9x68 1 1", "9x68 0 0"),
+    ("EgressdDenialBurst", REQUESTS + '{verdict="deny"}', "0+30x70", "0+10x70"),
+    ("EgressdInternalAddress", "egressd_internal_addresses_total", ONCE, NEVER),
+    ("EgressdForeignCredential", "egressd_foreign_credentials_total", ONCE, NEVER),
+    ("EgressdDnsProbing", 'egressd_dns_queries_total{verdict="deny"}', "0+50x70", "0+30x70"),
+    ("EgressdBudgetExhausted", REQUESTS + '{reason="budget_exhausted"}', ONCE, NEVER),
+    ("EgressdAuditFailed", 'egressd_audit_reports_total{verdict="fail"}', "0x20 1x49", "0 1x69"),
+    ("EgressdObserveMode", "egressd_observe_mode", "1x70", "0x30 1x39"),
+    ("EgressdCredentialFailing", 'egressd_credential_fetches_total{result="error"}', ONCE, NEVER),
+    ("EgressdReloadFailed", "egressd_config_last_reload_successful", "1x60 0x9", "0x60 1x9"),
+    ("EgressdRestartNeeded", "egressd_config_restart_needed", "1x70", ONCE),
+    ("EgressdLogStalled", "egressd_log_failures_total", ONCE, NEVER),
+    ("EgressdLogStalled", REQUESTS + '{reason="log_unavailable"}', ONCE, NEVER),
+    ("EgressdCaExpiring", "egressd_ca_expiry_timestamp_seconds", "2000000x70", "3000000x70"),
+    ("EgressdDown", 'up{job="egressd"}', "1x60 0x9", "1x69 0"),
+    ("EgressdDown", 'up{job="egressd"}', "1x60 stale", "1x70"),
+]
+
+
+def test_each_alert_fires_and_stays_quiet_under_promtool(tmp_path):
+    assert {case[0] for case in CASES} == set(RULES)
+    tests = [
+        {
+            "interval": "1m",
+            "input_series": [{"series": series, "values": values}],
+            "promql_expr_test": [{
+                "expr": f'count(ALERTS{{alertname="{name}", alertstate="firing"}})',
+                "eval_time": "70m",
+                "exp_samples": [{"labels": "{}", "value": 1}] * count,
+            }],
+        }
+        for name, series, loud, quiet in CASES for values, count in ((loud, 1), (quiet, 0))
+    ]
+    (tmp_path / "tests.yml").write_text(json.dumps({"rule_files": [str(ALERTS)], "tests": tests}))
+    for arguments in (["check", "rules", ALERTS], ["test", "rules", tmp_path / "tests.yml"]):
+        subprocess.run([require_program("promtool"), *arguments], check=True, timeout=PATIENCE)
+
+
+def test_each_alert_links_to_its_entry():
+    headings = re.findall(r"^### (\w+)$", (ROOT / "docs" / "runbook.md").read_text(), re.MULTILINE)
+    assert headings == list(RULES)
+    for name, rule in RULES.items():
+        assert rule["annotations"]["runbook_url"] == f"docs/runbook.md#{name.lower()}"
+
+
+def ask(path, **parameters):
+    """Prometheus's answer, or None while it starts."""
+    url = f"http://127.0.0.1:9090/api/v1/{path}?{urllib.parse.urlencode(parameters)}"
+    try:
+        with urllib.request.urlopen(url, timeout=PATIENCE) as reply:
+            return json.load(reply)["data"]
+    except OSError:
+        return None
+
+
+def has_data(query):
+    return any(one["value"][1] != "NaN" for one in ask("query", query=query)["result"])
+
+
+def as_grafana_sends(query):
+    values = {"job": "egressd", "sandbox": ".*", "__rate_interval": "1m", "__range": "1m"}
+    return re.sub(r"\$(\w+)", lambda match: values[match[1]], query)
+
+
+def test_one_refusal_fires_the_alert_and_every_panel_has_data(start_proxy, tmp_path):
+    policy = '[[allow]]\nhost = "api.example.com"\ncredential = "key"\n'
+    policy += '[credential.key]\nhosts = "api.example.com"\nfrom.env = "KEY"\n'
+    proxy = start_proxy(policy, env={"KEY": "dummy-secret"})
+    target = addresses.join(*proxy.listeners["metrics"][0])
+    (tmp_path / "prometheus.yml").write_text(json.dumps({
+        "global": {"scrape_interval": "200ms", "evaluation_interval": "200ms"},
+        "rule_files": [str(ALERTS)],
+        "scrape_configs": [{"job_name": "egressd", "static_configs": [{"targets": [target]}]}],
+    }))
+    command = [require_program("prometheus"), f"--config.file={tmp_path}/prometheus.yml"]
+    command += [f"--storage.tsdb.path={tmp_path}/data", "--web.listen-address=127.0.0.1:9090"]
+
+    def firing():
+        return [one["labels"] for one in ask("alerts")["alerts"] if one["state"] == "firing"]
+
+    with daemon(command, tmp_path / "output", lambda: ask("alerts")):
+        eventually(lambda: has_data("count_over_time(egressd_build_info[1m]) > 2"), "scrapes", 0.1)
+        assert firing() == []
+        assert_ok(proxy.tunnel("api.example.com").get())
+        assert proxy.dial().connect("unlisted.example:443").status == 403
+        assert eventually(firing, "an alert", 0.1) == [{
+            "alertname": "EgressdDenied", "reason": "host_not_allowed", "sandbox": "default",
+            "severity": "info",
+        }]
+
+        queries = [one["expr"] for panel in DASHBOARD["panels"] for one in panel.get("targets", [])]
+        assert len(queries) > 15
+        for query in map(as_grafana_sends, queries):
+            eventually(lambda: has_data(query), query, 0.1)
+        lists = [one["query"] for one in DASHBOARD["templating"]["list"] if one["type"] == "query"]
+        for selector, label in (re.fullmatch(r".*\((.*), (\w+)\)", one).groups() for one in lists):
+            assert ask(f"label/{label}/values", **{"match[]": as_grafana_sends(selector)})
+
+        # A misspelt series would keep an alert quiet for ever.
+        selectors = re.findall(r"egressd_\w+(?:{.*?})?", ALERTS.read_text() + " ".join(queries))
+        assert [one for one in set(selectors) if not has_data(as_grafana_sends(one))] == []
