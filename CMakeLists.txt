@@ -38,6 +38,8 @@ include(cmake/presets.cmake)
 add_executable(egressd cli/main.cpp)
 target_link_libraries(egressd PRIVATE egressd_cli)
 include(cmake/audit_binary.cmake)
+include(cmake/install.cmake)
+include(cmake/package.cmake)
 
 if(EGRESSD_TESTS)
   enable_testing()

@@ -38,7 +38,8 @@ add_compile_options(-fstack-protector-strong -fstack-clash-protection -fno-seman
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   add_compile_options(-fcf-protection=full)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64")
-  add_compile_options(-mbranch-protection=standard)
+  # With the char that the tests run under.
+  add_compile_options(-mbranch-protection=standard -fsigned-char)
 endif()
 add_link_options(LINKER:-z,relro,-z,now,-z,noexecstack,--as-needed)
 

@@ -1,0 +1,68 @@
+# Build these from the Dockerfile, and push them to a registry of yours.
+image:
+  proxy: egressd:0.1.0
+  audit: egressd-audit:0.1.0
+  pullSecrets: []
+
+# A configuration without [listen], [dns], [ca] and [limits], which the chart adds.
+# Give it with --set-file policy=egressd.toml. This one allows nothing.
+policy: |
+  version = 1
+# More files beside it, by name: those of [sandbox.NAME] tables, or an upstream.ca_file.
+files: {}
+# Keys of [limits]. Each counts for one replica.
+limits:
+  workers: 2
+
+# A Secret of type kubernetes.io/tls, with the CA that every replica signs with.
+caSecret: egressd-ca
+# A Secret whose keys appear under /etc/egressd-secrets/, for a credential's from.file.
+credentialsSecret: ""
+
+service:
+  # A free address in the cluster's range for Services. Sandboxes have no cluster DNS to find it by.
+  clusterIP: 10.96.0.53
+  # Keeps a sandbox on one replica, so that its budgets and an audit's nonces are in one place.
+  sessionAffinity: ClientIP
+
+sandboxes:
+  # It must exist. Its pods that match the selector can reach nothing but the proxy.
+  namespace: sandboxes
+  podSelector: {}
+  # A ConfigMap there, with the CA's certificate as ca.pem.
+  caConfigMap: egressd-ca
+
+replicas: 2
+autoscaling:
+  enabled: false
+  maxReplicas: 10
+  cpuPercent: 70
+maxUnavailable: 1
+# A pod that is told to stop takes guests for delaySeconds, then gives open requests timeoutSeconds.
+drain:
+  delaySeconds: 5
+  timeoutSeconds: 25
+resources:
+  requests: { cpu: 250m, memory: 128Mi }
+  limits: { memory: 1Gi }
+
+serviceAccountName: ""
+# Only for Vault's Kubernetes login.
+mountServiceAccountToken: false
+podAnnotations: {}
+nodeSelector: {}
+tolerations: []
+
+monitoring:
+  # The only namespace that may read /metrics.
+  namespace: monitoring
+  # A ServiceMonitor and a PrometheusRule, which need the Prometheus Operator.
+  operator: false
+  labels: {}
+  # Where your copy of the docs folder is, for the alerts' links.
+  docsUrl: docs
+
+# The Job that `helm test` runs as a sandbox.
+audit:
+  args: [--only, network]
+  runtimeClassName: ""

@@ -1,0 +1,195 @@
+"""The Helm chart and the Compose file: linted, and their configurations run in namespaces."""
+
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from harness import addresses, registries
+from harness.auditor import audit
+from harness.containers import hardened_container
+from harness.daemon import daemon
+from harness.guest import Guest
+from harness.network import Host
+from harness.programs import clean_environment, require_program
+from harness.waiting import PATIENCE
+
+yaml = pytest.importorskip("yaml")
+
+ROOT = Path(__file__).resolve().parents[2]
+CHART, COMPOSE = ROOT / "configs" / "helm" / "egressd", ROOT / "configs" / "compose"
+EVERYTHING = ["--set=monitoring.operator=true,autoscaling.enabled=true,credentialsSecret=keys",
+              "--set=monitoring.labels.release=a,sandboxes.podSelector.role=agent",
+              "--set=monitoring.docsUrl=https://docs.example/"]
+
+
+def run(program, *arguments, **options):
+    return subprocess.run(
+        [require_program(program), *arguments], env=clean_environment(HOME="/run/home"),
+        capture_output=True, text=True, timeout=PATIENCE, **options)
+
+
+def output(*command, **options):
+    result = run(*command, **options)
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
+
+
+def render(*flags):
+    text = output("helm", "template", "egressd", CHART, "--namespace=egressd", *flags)
+    return {(one["kind"], one["metadata"]["name"]): one for one in yaml.safe_load_all(text) if one}
+
+
+def pod_of(resource):
+    pod = resource["spec"]["template"]
+    return pod["metadata"]["labels"], pod["spec"], pod["spec"]["containers"][0]
+
+
+@pytest.mark.parametrize("flags", [[], EVERYTHING, ["--set=service.clusterIP=fd00::53"]], ids=len)
+def test_helm_lint(cli, flags):
+    output("helm", "lint", "--strict", CHART, *flags)
+    text = render(*flags)["ConfigMap", "egressd"]["data"]["egressd.toml"]
+    assert cli("check", "--strict", "p.toml", files={"p.toml": text}).returncode == 0
+
+
+def test_the_chart_has_the_programs_version(cli):
+    chart = yaml.safe_load((CHART / "Chart.yaml").read_text())
+    values = yaml.safe_load((CHART / "values.yaml").read_text())
+    tags = {values["image"][name].split(":")[1] for name in ("proxy", "audit")}
+    assert tags | {chart["appVersion"]} == {cli("--version").stdout.split()[1]}
+
+
+def test_sandboxes_are_kept_from_the_proxys_secrets():
+    assert "outside sandboxes" in run("helm", "template", CHART, "--namespace=sandboxes").stderr
+
+
+def test_the_network_policy_opens_the_services_ports_and_no_more():
+    resources = render(*EVERYTHING)
+    labels, _, container = pod_of(resources["Deployment", "egressd"])
+    numbers = {port["name"]: port["containerPort"] for port in container["ports"]}
+    served = {(port.get("protocol", "TCP"), numbers[port["targetPort"]])
+              for port in resources["Service", "egressd"]["spec"]["ports"]}
+    fence = resources["NetworkPolicy", "egressd-only"]["spec"]
+    [rule] = fence["egress"]
+    [peer] = rule["to"]
+    assert set(fence["policyTypes"]) == {"Ingress", "Egress"} and "ingress" not in fence
+    assert peer["podSelector"]["matchLabels"] == labels and "namespaceSelector" in peer
+    assert {(port["protocol"], port["port"]) for port in rule["ports"]} == served
+    assert ("TCP", numbers["metrics"]) not in served
+    assert pod_of(resources["Job", "egressd-audit"])[0] == fence["podSelector"]["matchLabels"]
+
+
+def test_the_charts_rules_are_the_tested_ones():
+    rules = render(*EVERYTHING)["PrometheusRule", "egressd"]["spec"]
+    text = (CHART / "alerts.yml").read_text().replace("url: docs/", "url: https://docs.example/")
+    assert rules == yaml.safe_load(text)
+
+
+class Site:
+    """A proxy's host on the way to the origins, and a guest with a link to that host alone."""
+
+    def __init__(self, name, proxy_address, origin, tmp_path):
+        self.machine, host, world = (Host(f"{name}-{role}") for role in ("proxy", "guest", "world"))
+        beside = proxy_address.rstrip("0123456789") + "200"
+        self.machine.link("inner", (proxy_address, "fd00:9::1"), host, (beside, "fd00:9::2"))
+        self.machine.link("outer", (addresses.OWN_PUBLIC_V4, "fd00:8::1"), world,
+                          (addresses.ORIGIN_V4, "fd00:8::2"))
+        with world.entered():
+            origin.listen([addresses.ORIGIN_V4])
+        self.guest, self.address = Guest(host, tmp_path / "guest"), proxy_address
+        registries.serve_pypi(origin)
+
+    def assert_sole_way_out(self, binary, arguments, variables):
+        (self.guest.home / "resolv.conf").write_text(f"nameserver {self.address}\n")
+        self.guest.environment |= variables
+        for flags in ([], ["--noproxy", "*"]):
+            page = self.guest.output("curl", "--fail", *flags, "https://pypi.org/simple/greeting/")
+            assert "greeting-1.0" in page
+        with self.guest.host.entered():
+            container = hardened_container(f"nameserver {self.address}\n")
+            report = audit(binary, *arguments, prefix=container, env=variables)
+        assert report.exit_status == 0, [report[name] for name in report.having("FAIL", "WARN")]
+        report.expect("policy_unlisted_sni", "PASS")
+
+
+def with_mounts(mounts):
+    """A command prefix that puts folders where a container has its volumes, and mocks pypi.org."""
+    script = ["mkdir -p /run/etc/$$/upper /run/etc/$$/work",
+              "mount -t overlay -o lowerdir=/etc,upperdir=/run/etc/$$/upper,"
+              "workdir=/run/etc/$$/work overlay /etc",
+              f"rm /etc/hosts; echo {addresses.ORIGIN_V4} pypi.org >/etc/hosts"]
+    script += [f"mkdir -p {at}; mount --bind {folder} {at}" for at, folder in mounts.items()]
+    return ["unshare", "--mount", "sh", "-ec", "\n".join([*script, 'exec "$@"']), "sh"]
+
+
+def test_the_binary_serves_on_the_rendered_configuration(
+    public_binary, origin, origin_ca, cli, tmp_path
+):
+    (tmp_path / "policy.toml").write_text('version = 1\nuse = ["pypi"]\n')
+    resources = render(f"--set-file=policy={tmp_path}/policy.toml")
+    _, pod, container = pod_of(resources["Deployment", "egressd"])
+    volumes = {volume["name"]: volume for volume in pod["volumes"]}
+    (tmp_path / "configuration").mkdir()
+    for name, text in resources["ConfigMap", "egressd"]["data"].items():
+        (tmp_path / "configuration" / name).write_text(text)
+    trust = public_binary.with_name("chart-ca.pem")
+    cli("ca", "--dir", "ca", "-o", trust, check=True)
+    for old, new in (("ca.pem", "tls.crt"), ("ca.key", "tls.key")):
+        (tmp_path / "ca" / old).rename(tmp_path / "ca" / new)
+        (tmp_path / "ca" / new).chmod(volumes["ca"]["secret"]["defaultMode"])
+    mounts = {mount["mountPath"]: tmp_path / mount["name"] for mount in container["volumeMounts"]}
+
+    service = resources["Service", "egressd"]["spec"]
+    site = Site("chart", service["clusterIP"], origin, tmp_path)
+    numbers = {port["name"]: port["containerPort"] for port in container["ports"]}
+    # What kube-proxy and the network plugin would do.
+    redirects = [f"{port.get('protocol', 'TCP').lower()} dport {port['port']} "
+                 f"redirect to {numbers[port['targetPort']]};" for port in service["ports"]]
+    opened = [f"{port['protocol'].lower()} dport {port['port']} accept;" for port in
+              resources["NetworkPolicy", "egressd-only"]["spec"]["egress"][0]["ports"]]
+    rules = f"""table ip cluster {{
+        chain service {{ type nat hook prerouting priority dstnat; {" ".join(redirects)} }}
+        chain fence {{ type filter hook input priority 0; {" ".join(opened)} iif inner drop; }}
+    }}"""
+    command = [*with_mounts(mounts), public_binary, *container["args"]]
+    with site.machine.entered():
+        output("nft", "-f", "-", input=rules)
+        roots = {"SSL_CERT_FILE": str(origin_ca.certificate)}
+        with daemon(command, tmp_path / "output", env=roots):
+            for probe in ("startupProbe", "readinessProbe", "livenessProbe"):
+                get = container[probe]["httpGet"]
+                output("curl", "--fail", f"{site.address}:{numbers[get['port']]}{get['path']}")
+            _, _, job = pod_of(resources["Job", "egressd-audit"])
+            variables = {one["name"]: one["value"] for one in job["env"]}
+            site.assert_sole_way_out(
+                public_binary, job["args"], variables | {"SSL_CERT_FILE": str(trust)})
+
+
+def test_the_compose_example(public_binary, origin, origin_ca, cli, tmp_path):
+    model = yaml.safe_load(output("docker-compose", "-f", COMPOSE / "compose.yaml", "config"))
+    services = model["services"]
+    assert model["networks"]["sandbox"]["internal"]
+    assert list(services["guest"]["networks"]) == list(services["audit"]["networks"]) == ["sandbox"]
+    assert [one["source"] for one in services["guest"]["volumes"]] == ["trust"]
+    address = services["egressd"]["networks"]["sandbox"]["ipv4_address"]
+    assert services["guest"]["dns"] == [address]
+    assert cli("test", COMPOSE / "egressd.toml").returncode == 0
+
+    trust = public_binary.with_name("compose-ca.pem")
+    cli(*services["ca"]["command"][:-1], trust, check=True)
+    site = Site("compose", address, origin, tmp_path)
+    command = [*with_mounts({}), public_binary, "serve", "-c", COMPOSE / "egressd.toml"]
+    environment = {"HOME": str(tmp_path), "SSL_CERT_FILE": str(origin_ca.certificate)}
+    variables = {name: value.replace("/trust/ca.pem", str(trust))
+                 for name, value in services["audit"]["environment"].items()}
+    with site.machine.entered(), daemon(command, tmp_path / "output", env=environment):
+        assert cli("health").returncode == 0
+        site.assert_sole_way_out(public_binary, services["audit"]["command"], variables)
+
+
+def test_the_manuals_workflows_pass_actionlint():
+    for name in ("policy-in-ci.md", "github-actions.md"):
+        page = (ROOT / "docs" / name).read_text()
+        [workflow] = re.findall(r"```yaml\n(.*?)```", page, re.DOTALL)
+        output("actionlint", "-", input=workflow)
