@@ -12,6 +12,8 @@
 namespace egressd {
 namespace {
 
+constexpr std::uintmax_t largest_bundle = std::uintmax_t{4} * 1024 * 1024;
+
 struct CaOptions {
   PolicyOptions policy;
   std::optional<std::string> dir;
@@ -22,10 +24,11 @@ struct CaOptions {
 // A file that already holds the text is no error, so that a start-up job can run again.
 void write_once(const std::string& path, const std::string& text) {
   std::error_code error;
-  if (std::filesystem::file_size(path, error) == text.size()) {
-    std::string old(text.size(), '\0');
+  const std::uintmax_t size = std::filesystem::file_size(path, error);
+  if (!error && size <= largest_bundle) {
+    std::string old(size, '\0');
     std::ifstream(path).read(old.data(), std::ssize(old));
-    if (old == text) return;
+    if (old.find(text) != std::string::npos) return;
   }
   NewFile(path).write(text);
 }

@@ -1,4 +1,4 @@
-# A guest whose only way out is egressd. It needs Docker 28 or later.
+# A guest whose only way out is egressd. It needs Docker 27 or later.
 #
 #   docker compose run --rm audit
 #   docker compose run --rm guest pip install --target /tmp/site requests
@@ -59,7 +59,7 @@ services:
   audit:
     <<: *sandboxed
     build: { context: ../.., target: audit }
-    command: [--only, network]
+    command: [--only, network, --gateway, 10.77.0.1]
     depends_on:
       egressd: { condition: service_healthy }
 
@@ -76,9 +76,9 @@ networks:
     internal: true
     driver_opts:
       # Otherwise the host has an address on this network, and guests can reach its services.
-      com.docker.network.bridge.gateway_mode_ipv4: isolated
+      com.docker.network.bridge.inhibit_ipv4: "true"
     ipam:
-      config: [{ subnet: 10.77.0.0/24, ip_range: 10.77.0.128/25 }]
+      config: [{ subnet: 10.77.0.0/24, gateway: 10.77.0.1, ip_range: 10.77.0.128/25 }]
 
 volumes:
   state: {}

@@ -32,7 +32,8 @@ bool aims_inside(const Record& record) {
     return true;
   }
   const auto literal = IpAddress::parse(record.host);
-  return literal && record.reason == Reason::host_not_allowed &&
+  return literal &&
+         (record.reason == Reason::host_not_allowed || record.reason == Reason::denied_by_rule) &&
          (!is_public_address(*literal) || is_metadata_address(*literal));
 }
 

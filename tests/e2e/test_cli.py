@@ -182,6 +182,8 @@ def test_ca_writes_its_certificate_once_and_over_nothing_else(cli, tmp_path):
         assert "left alone" in cli("ca", "--dir", "new", "-o", name).stderr
         assert (tmp_path / name).read_text() == before
     assert (tmp_path / "trust.pem").read_text() == (tmp_path / "old" / "ca.pem").read_text()
+    both = {"trust.pem": cli("ca", "--dir", "old").stdout + cli("ca", "--dir", "new").stdout}
+    assert cli("ca", "--dir", "new", "-o", "trust.pem", files=both).returncode == 0
 
 
 def test_env_gives_stand_ins_and_creates_nothing(cli, tmp_path):

@@ -60,8 +60,16 @@ def test_the_chart_has_the_programs_version(cli):
     assert tags | {chart["appVersion"]} == {cli("--version").stdout.split()[1]}
 
 
-def test_sandboxes_are_kept_from_the_proxys_secrets():
-    assert "outside sandboxes" in run("helm", "template", CHART, "--namespace=sandboxes").stderr
+@pytest.mark.parametrize("flag, cause", [
+    ("--namespace=sandboxes", "outside sandboxes"),
+    ("--set=monitoring.namespace=sandboxes", "may read the metrics"),
+    ("--set=sandbox.namespace=agents", "sandbox"),
+    ("--set=drain.timeoutSeconds=2m", "timeoutSeconds"),
+    ("--set=limits.drain_timeout=60", "drain_timeout"),
+])
+def test_values_that_would_open_or_break_it_are_refused(flag, cause):
+    result = run("helm", "template", CHART, flag)
+    assert result.returncode != 0 and cause in result.stderr
 
 
 def test_the_network_policy_opens_the_services_ports_and_no_more():
@@ -73,7 +81,9 @@ def test_the_network_policy_opens_the_services_ports_and_no_more():
     fence = resources["NetworkPolicy", "egressd-only"]["spec"]
     [rule] = fence["egress"]
     [peer] = rule["to"]
-    assert set(fence["policyTypes"]) == {"Ingress", "Egress"} and "ingress" not in fence
+    closed = resources["NetworkPolicy", "egressd-closed"]
+    assert closed["spec"] == {"podSelector": {}, "policyTypes": ["Ingress", "Egress"]}
+    assert closed["metadata"]["annotations"] == {"helm.sh/resource-policy": "keep"}
     assert peer["podSelector"]["matchLabels"] == labels and "namespaceSelector" in peer
     assert {(port["protocol"], port["port"]) for port in rule["ports"]} == served
     assert ("TCP", numbers["metrics"]) not in served
@@ -161,9 +171,10 @@ def test_the_binary_serves_on_the_rendered_configuration(
                 get = container[probe]["httpGet"]
                 output("curl", "--fail", f"{site.address}:{numbers[get['port']]}{get['path']}")
             _, _, job = pod_of(resources["Job", "egressd-audit"])
-            variables = {one["name"]: one["value"] for one in job["env"]}
+            variables = {one["name"]: one["value"] for one in job["env"] if "value" in one}
+            arguments = [word.replace("$(NODE_IP)", site.address) for word in job["args"]]
             site.assert_sole_way_out(
-                public_binary, job["args"], variables | {"SSL_CERT_FILE": str(trust)})
+                public_binary, arguments, variables | {"SSL_CERT_FILE": str(trust)})
 
 
 def test_the_compose_example(public_binary, origin, origin_ca, cli, tmp_path):

@@ -43,11 +43,11 @@ def provoke_refusals(proxy):
 
 
 def test_attempts_on_internal_addresses_are_counted_whatever_refuses_them(start_proxy, resolver):
-    proxy = start_proxy(POLICY, **SETTINGS)
+    proxy = start_proxy(POLICY + '[[deny]]\nhost = "10.0.0.1"', **SETTINGS)
     resolver.answers[HOST] = ["10.0.0.1"]
     inside = ["169.254.169.254", "168.63.129.16", "[fd00:ec2::254]", "LOCALHOST", "10.0.0.1"]
     for host in [*inside, "93.184.216.10", "unlisted.example"]:
-        assert proxy.dial().connect(f"{host}:80").reason == "host_not_allowed"
+        assert proxy.dial().connect(f"{host}:80").status == 403
     assert proxy.tunnel(HOST).get("/open/a").reason == "address_not_allowed"
     proxy.wait_for_metric(REQUESTS, len(inside) + 3, verdict="deny")
     proxy.wait_for_metric("egressd_internal_addresses_total", len(inside) + 1)

@@ -26,7 +26,7 @@ service:
   sessionAffinity: ClientIP
 
 sandboxes:
-  # It must exist. Its pods that match the selector can reach nothing but the proxy.
+  # It must exist. All its pods are closed in, and those with these labels may reach the proxy.
   namespace: sandboxes
   podSelector: {}
   # A ConfigMap there, with the CA's certificate as ca.pem.
@@ -64,5 +64,5 @@ monitoring:
 
 # The Job that `helm test` runs as a sandbox.
 audit:
-  args: [--only, network]
+  args: [--only, network] # --gateway is the node
   runtimeClassName: ""

@@ -15,7 +15,7 @@ labels:
   app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 {{- end }}
 
-{{/* The address family is the Service's. */}}
+{{/* An address as a URL has it. */}}
 {{- define "egressd.host" -}}
 {{ if contains ":" . }}[{{ . }}]{{ else }}{{ . }}{{ end }}
 {{- end }}
@@ -30,7 +30,7 @@ dns = "{{ $any }}:8053"
 metrics = "{{ $any }}:9464"
 
 [dns]
-answer = {{ required "set service.clusterIP" .Values.service.clusterIP | quote }}
+answer = {{ .Values.service.clusterIP | quote }}
 
 [ca]
 cert = "/etc/egressd-ca/tls.crt"

@@ -30,8 +30,9 @@ spec:
       containers:
         - name: audit
           image: {{ .Values.image.audit | quote }}
-          args: {{ toJson .Values.audit.args }}
+          args: {{ concat (list "--gateway" "$(NODE_IP)") .Values.audit.args | toJson }}
           env:
+            - { name: NODE_IP, valueFrom: { fieldRef: { fieldPath: status.hostIP } } }
             - { name: http_proxy, value: {{ $proxy | quote }} }
             - { name: https_proxy, value: {{ $proxy | quote }} }
             - { name: SSL_CERT_FILE, value: /trust/ca.pem }

@@ -1,16 +1,31 @@
 {{- if eq .Values.sandboxes.namespace .Release.Namespace }}
 {{- fail "install egressd outside sandboxes.namespace: whoever makes pods there could mount its secrets" }}
+{{- end }}
+{{- if eq .Values.sandboxes.namespace .Values.monitoring.namespace }}
+{{- fail "monitoring.namespace may read the metrics, so it cannot be sandboxes.namespace" }}
 {{- end -}}
+# A pod that no policy selects is open, so this one takes them all and outlives the release.
+# A connection into a sandbox carries data out too.
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: {{ include "egressd.name" . }}-closed
+  namespace: {{ .Values.sandboxes.namespace | quote }}
+  annotations:
+    helm.sh/resource-policy: keep
+spec:
+  podSelector: {}
+  policyTypes: [Ingress, Egress]
+---
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:
   name: {{ include "egressd.name" . }}-only
-  namespace: {{ required "set sandboxes.namespace" .Values.sandboxes.namespace | quote }}
+  namespace: {{ .Values.sandboxes.namespace | quote }}
 spec:
   podSelector:
     matchLabels: {{ toJson .Values.sandboxes.podSelector }}
-  # A connection into a sandbox carries data out too, so none is allowed.
-  policyTypes: [Ingress, Egress]
+  policyTypes: [Egress]
   egress:
     - to:
         - namespaceSelector:
@@ -21,7 +36,7 @@ spec:
       ports:
         {{- include "egressd.guestPorts" . | nindent 8 }}
 ---
-# Whoever reaches the proxy gets its credentials' use.
+# Whoever reaches the proxy can use its credentials.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:
