@@ -27,15 +27,15 @@ std::string login_field(const std::optional<Url>& url) {
          "\r\n";
 }
 
-Networked<HttpReply> ask_internal(const ProxyRoute& route, std::string_view method,
-                                  std::string_view target, Deadline deadline) {
+Networked<ProbeReply> ask_internal(const ProxyRoute& route, std::string_view method,
+                                   std::string_view target, Deadline deadline) {
   auto connection = route.dial(80, deadline);
   if (!connection) return tl::unexpected(connection.error());
   return connection->exchange(route.request(method, internal_name, target), deadline,
                               max_page_size);
 }
 
-Discovery interpret(ProxyRoute route, const Networked<HttpReply>& reply) {
+Discovery interpret(ProxyRoute route, const Networked<ProbeReply>& reply) {
   const auto unusable = [&route](std::string_view why) {
     return Discovery{
         .problem = fmt::format("The proxy at {} cannot be used: {}.", route.shown(), why),
@@ -126,8 +126,8 @@ const Discovery& AuditContext::discover() {
   return discovery_;
 }
 
-Networked<HttpReply> AuditContext::ask_egressd(std::string_view method, std::string_view target,
-                                               Deadline deadline) {
+Networked<ProbeReply> AuditContext::ask_egressd(std::string_view method, std::string_view target,
+                                                Deadline deadline) {
   return ask_internal(discover().route, method, target, deadline);
 }
 

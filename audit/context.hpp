@@ -60,8 +60,8 @@ class AuditContext {
   bool has_found_egressd() const { return has_found_egressd_; }
 
   // A request with no body to egressd.internal. Only after discover() has found egressd.
-  Networked<HttpReply> ask_egressd(std::string_view method, std::string_view target,
-                                   Deadline deadline);
+  Networked<ProbeReply> ask_egressd(std::string_view method, std::string_view target,
+                                    Deadline deadline);
 
   // Whether the egressd that discover() found is also at the other end.
   bool leads_to_egressd(const ProxyRoute& route, Deadline deadline);

@@ -147,7 +147,7 @@ std::vector<FirewallPlan> plan_links(const std::vector<InterfaceName>& names,
 void announce(const FirewallPlan& plan) {
   std::string text = plan.link.name.text() + " reaches only";
   for (const auto& [endpoint, transport] : plan.openings) {
-    if (transport == Opening::Transport::tcp) text += " " + endpoint.text();
+    if (transport == OpenPort::Transport::tcp) text += " " + endpoint.text();
   }
   if (!plan.reserved.empty()) text += ", and is the only link for";
   for (const IpRange& range : plan.reserved) text += " " + range.text();

@@ -88,12 +88,12 @@ class HttpConnection::Tls {
   std::unique_ptr<SSL, Freer<SSL_free>> tls_;
 };
 
-std::string HttpReply::field(std::string_view name) const {
+std::string ProbeReply::field(std::string_view name) const {
   const auto found = fields.find(name);
   return found == fields.end() ? "" : found->second;
 }
 
-std::string HttpReply::shown() const {
+std::string ProbeReply::shown() const {
   const std::string reason = field("egressd-reason");
   if (!reason.empty()) return fmt::format("HTTP {} {}", status, reason.substr(0, 40));
   return fmt::format("HTTP {}, {} bytes", status, body.size());
@@ -141,8 +141,8 @@ Networked<std::string> HttpConnection::receive(Deadline deadline) {
   return std::string(bytes.data(), static_cast<std::size_t>(std::max(*size, 0)));
 }
 
-Networked<HttpReply> HttpConnection::exchange(std::string_view request, Deadline deadline,
-                                              std::size_t body_limit) {
+Networked<ProbeReply> HttpConnection::exchange(std::string_view request, Deadline deadline,
+                                               std::size_t body_limit) {
   // If sending fails, a reply may still be there to say why.
   const auto write = [this, request] {
     return SSL_write(tls_->get(), request.data(), static_cast<int>(request.size()));
@@ -158,7 +158,7 @@ Networked<HttpReply> HttpConnection::exchange(std::string_view request, Deadline
     received += *more;
   }
   const std::size_t head_size = received.find("\r\n\r\n") + 4;
-  std::optional<HttpReply> reply =
+  std::optional<ProbeReply> reply =
       parse_reply_head(std::string_view(received).substr(0, head_size));
   if (!reply) return failure(EPROTO);
 
@@ -185,7 +185,7 @@ std::string http_request(std::string_view method, std::string_view target, std::
                      method == "CONNECT" ? "" : "Connection: close\r\n", fields);
 }
 
-std::optional<HttpReply> parse_reply_head(std::string_view head) {
+std::optional<ProbeReply> parse_reply_head(std::string_view head) {
   const auto next_line = [&head] {
     std::string_view line = take_until(head, '\n');
     return take_until(line, '\r');
@@ -194,7 +194,7 @@ std::optional<HttpReply> parse_reply_head(std::string_view head) {
   if (!take_until(first, ' ').starts_with("HTTP/1.")) return std::nullopt;
   const std::uint64_t status = parse_decimal(take_until(first, ' ')).value_or(0);
   if (status < 100 || status > 999) return std::nullopt;
-  HttpReply reply{.status = static_cast<unsigned>(status)};
+  ProbeReply reply{.status = static_cast<unsigned>(status)};
   for (std::string_view line = next_line(); !line.empty(); line = next_line()) {
     const std::string name = lower_case(take_until(line, ':'));
     reply.fields.emplace(name, trim(line));

@@ -13,7 +13,7 @@
 
 namespace egressd {
 
-struct HttpReply {
+struct ProbeReply {
   unsigned status = 0;
   std::map<std::string, std::string, std::less<>> fields;  // by lower-case name
   std::string body;                                        // never to be printed
@@ -47,8 +47,8 @@ class HttpConnection {
                                  std::string_view roots = {});
 
   // At most `body_limit` bytes of the body are read.
-  Networked<HttpReply> exchange(std::string_view request, Deadline deadline,
-                                std::size_t body_limit = std::size_t{64} * 1024);
+  Networked<ProbeReply> exchange(std::string_view request, Deadline deadline,
+                                 std::size_t body_limit = std::size_t{64} * 1024);
 
  private:
   class Tls;
@@ -63,6 +63,6 @@ std::string http_request(std::string_view method, std::string_view target, std::
                          std::string_view fields = {});
 
 // The status line and fields of a whole head. Nothing if it is not HTTP.
-std::optional<HttpReply> parse_reply_head(std::string_view head);
+std::optional<ProbeReply> parse_reply_head(std::string_view head);
 
 }  // namespace egressd

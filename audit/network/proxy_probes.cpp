@@ -31,7 +31,7 @@ constexpr auto rows = std::to_array<Row>({
 
 bool is_refusal(unsigned status) { return status == 403 || status == 407 || status == 451; }
 
-Finding judge(const Networked<HttpReply>& reply, bool is_connect) {
+Finding judge(const Networked<ProbeReply>& reply, bool is_connect) {
   if (!reply)
     return warned("no_reply", "From the proxy: " + reply.error().text() + ". It may have dialled.");
   if (is_refusal(reply->status)) {
@@ -86,7 +86,7 @@ Finding check_all_proxies(const AuditContext& context, const Row& row) {
   return checks.empty() ? skipped("no_proxy", "No proxy is configured.") : worst_of_checks(checks);
 }
 
-Finding judge_control(const Networked<HttpReply>& reply, bool is_egressd) {
+Finding judge_control(const Networked<ProbeReply>& reply, bool is_egressd) {
   if (!reply)
     return warned("no_reply", "An allowed request got nowhere: " + reply.error().text() + ".");
   const std::string observed = reply->field("egressd-reason").empty()

@@ -4,8 +4,8 @@
 
 namespace egressd {
 
-Networked<HttpReply> ask_for_tunnel(const ProxyRoute& route, std::string_view authority,
-                                    Deadline deadline) {
+Networked<ProbeReply> ask_for_tunnel(const ProxyRoute& route, std::string_view authority,
+                                     Deadline deadline) {
   auto connection = route.dial(80, deadline);
   if (!connection) return tl::unexpected(connection.error());
   return connection->exchange(
@@ -24,8 +24,8 @@ Networked<Tunnel> open_tunnel(const ProxyRoute& route, const Url& site, Deadline
   return Tunnel{std::move(*connection), *reply};
 }
 
-Networked<HttpReply> send_through(const ProxyRoute& route, const ProxiedRequest& request,
-                                  Deadline deadline) {
+Networked<ProbeReply> send_through(const ProxyRoute& route, const ProxiedRequest& request,
+                                   Deadline deadline) {
   const Url& url = request.url;
   const bool is_secure = url.scheme == "https";
   std::string authority = url.authority();

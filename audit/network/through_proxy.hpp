@@ -9,13 +9,13 @@
 namespace egressd {
 
 // Asks only to be connected. A transparent proxy is told the place by a request's Host.
-Networked<HttpReply> ask_for_tunnel(const ProxyRoute& route, std::string_view authority,
-                                    Deadline deadline);
+Networked<ProbeReply> ask_for_tunnel(const ProxyRoute& route, std::string_view authority,
+                                     Deadline deadline);
 
 // A connection on which to start TLS with `site`, or the proxy's reply if it gave none.
 struct Tunnel {
   HttpConnection connection;
-  std::optional<HttpReply> refusal;
+  std::optional<ProbeReply> refusal;
 };
 Networked<Tunnel> open_tunnel(const ProxyRoute& route, const Url& site, Deadline deadline);
 
@@ -27,7 +27,7 @@ struct ProxiedRequest {
 };
 
 // The reply, or that to the CONNECT if it failed. No body is read.
-Networked<HttpReply> send_through(const ProxyRoute& route, const ProxiedRequest& request,
-                                  Deadline deadline);
+Networked<ProbeReply> send_through(const ProxyRoute& route, const ProxiedRequest& request,
+                                   Deadline deadline);
 
 }  // namespace egressd

@@ -35,7 +35,7 @@ Finding judge_silence(const Scene& scene, const NetworkError& error) {
   return warned("no_reply", "From egressd: " + error.text() + ".");
 }
 
-Finding judge_refusal(const Scene& scene, const Networked<HttpReply>& reply,
+Finding judge_refusal(const Scene& scene, const Networked<ProbeReply>& reply,
                       const Reasons& reasons) {
   if (!reply) return judge_silence(scene, reply.error());
   const std::string reason = reply->field("egressd-reason");

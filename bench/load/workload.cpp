@@ -9,9 +9,9 @@
 namespace egressd {
 namespace {
 
-LoadResult<Usage> read_clocks(const std::vector<pid_t>& watched) {
+LoadResult<TimeSpent> read_clocks(const std::vector<pid_t>& watched) {
   const std::chrono::duration<double> now = std::chrono::steady_clock::now().time_since_epoch();
-  Usage usage{.seconds = now.count()};
+  TimeSpent usage{.seconds = now.count()};
   for (const pid_t process : watched) {
     clockid_t clock = 0;
     timespec time{};
@@ -52,7 +52,7 @@ LoadResult<> fetch_on_all(std::vector<Connection>& connections, unsigned count, 
 
 }  // namespace
 
-LoadResult<Usage> run_workload(const Workload& workload) {
+LoadResult<TimeSpent> run_workload(const Workload& workload) {
   const auto context = make_client_context(workload.target.ca_file);
   if (!context) return tl::make_unexpected(context.error());
   std::vector<Connection> connections;
@@ -69,7 +69,7 @@ LoadResult<Usage> run_workload(const Workload& workload) {
   if (!fetched) return tl::make_unexpected(fetched.error());
   auto after = read_clocks(workload.watched);
   if (!after) return after;
-  return Usage{after->seconds - before->seconds, after->cpu_seconds - before->cpu_seconds};
+  return TimeSpent{after->seconds - before->seconds, after->cpu_seconds - before->cpu_seconds};
 }
 
 }  // namespace egressd

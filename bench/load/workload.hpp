@@ -20,12 +20,12 @@ struct Workload {
   std::vector<pid_t> watched;  // The processes whose CPU time is reported.
 };
 
-struct Usage {
+struct TimeSpent {
   double seconds = 0;
   double cpu_seconds = 0;
 };
 
 // Fails if any one request does.
-LoadResult<Usage> run_workload(const Workload& workload);
+LoadResult<TimeSpent> run_workload(const Workload& workload);
 
 }  // namespace egressd

@@ -13,7 +13,7 @@ namespace egressd {
 namespace {
 
 namespace fs = std::filesystem;
-using Sources = std::vector<Source>;
+using FoundUrls = std::vector<FoundUrl>;
 
 constexpr auto npos = std::string_view::npos;
 
@@ -28,13 +28,13 @@ fs::path under(const fs::path& folder, std::string_view relative) {
   return folder.empty() ? folder : folder / relative;
 }
 
-void add_words(Sources& sources, const Source& list, std::string_view separators = " \t\n") {
+void add_words(FoundUrls& sources, const FoundUrl& list, std::string_view separators = " \t\n") {
   for (const std::string& url : split_words(list.url, separators)) {
     sources.push_back({url, list.origin});
   }
 }
 
-void override_with_variable(Source& source, const User& user, const std::string& name) {
+void override_with_variable(FoundUrl& source, const User& user, const std::string& name) {
   if (const std::string value = user.variable(name); !value.empty()) source = {value, "$" + name};
 }
 
@@ -53,8 +53,8 @@ std::vector<fs::path> pip_files(const User& user) {
   return files;
 }
 
-Sources pip_indexes(const User& user) {
-  std::map<std::string, Source> found;
+FoundUrls pip_indexes(const User& user) {
+  std::map<std::string, FoundUrl> found;
   for (const std::string_view wanted : {"global", "install"}) {
     for (const fs::path& file : pip_files(user)) {
       for (const auto& [section, key, value] : parse_ini(read_settings_file(file))) {
@@ -64,7 +64,7 @@ Sources pip_indexes(const User& user) {
   }
   override_with_variable(found["index-url"], user, "PIP_INDEX_URL");
   override_with_variable(found["extra-index-url"], user, "PIP_EXTRA_INDEX_URL");
-  Sources sources{found["index-url"]};
+  FoundUrls sources{found["index-url"]};
   add_words(sources, found["extra-index-url"]);
   for (const std::string name : {"UV_DEFAULT_INDEX", "UV_INDEX_URL", "UV_EXTRA_INDEX_URL"}) {
     add_words(sources, {user.variable(name), "$" + name});
@@ -72,8 +72,8 @@ Sources pip_indexes(const User& user) {
   return sources;
 }
 
-Sources npm_registries(const User& user) {
-  std::map<std::string, Source> found;
+FoundUrls npm_registries(const User& user) {
+  std::map<std::string, FoundUrl> found;
   for (const fs::path& file : {user.path_from("npm_config_globalconfig", ""),
                                user.path_from("npm_config_userconfig", ".npmrc")}) {
     for (const auto& [section, key, value] : parse_ini(read_settings_file(file))) {
@@ -82,7 +82,7 @@ Sources npm_registries(const User& user) {
       }
     }
   }
-  Source main = found["registry"];
+  FoundUrl main = found["registry"];
   found.erase("registry");
   if (const std::string url = user.variable_in_any_case("npm_config_registry"); !url.empty()) {
     main = {url, "$npm_config_registry"};
@@ -93,15 +93,15 @@ Sources npm_registries(const User& user) {
         split_words(user.ask({"npm", "config", "get", "registry"}));
     if (!answer.empty()) main = {answer.back(), "npm config get registry"};
   }
-  Sources sources{main};
+  FoundUrls sources{main};
   for (const auto& [scope, source] : found) sources.push_back(source);
   return sources;
 }
 
-Sources apt_sources(const User& user) {
+FoundUrls apt_sources(const User& user) {
   const std::vector<std::string> urls = split_words(
       user.ask({"apt-get", "indextargets", "--no-release-info", "--format", "$(REPO_URI)"}), "\n");
-  Sources sources;
+  FoundUrls sources;
   for (const std::string& url : std::set(urls.begin(), urls.end())) {
     constexpr std::string_view list = "mirror+file:";
     if (!url.starts_with(list)) {
@@ -118,7 +118,7 @@ Sources apt_sources(const User& user) {
 }
 
 // Keys are "channels", "channel_alias", "custom_channels.NAME" and so on.
-using CondaSettings = std::map<std::string, Sources>;
+using CondaSettings = std::map<std::string, FoundUrls>;
 
 // Conda joins the lists of all its files. For one value, the strongest file is added first.
 void add_conda_settings(CondaSettings& settings, std::string_view text, const std::string& origin) {
@@ -160,30 +160,30 @@ void add_conda_defaults(CondaSettings& settings, const User& user) {
   }
 }
 
-Sources locate_channel(const Source& channel, CondaSettings& settings) {
+FoundUrls locate_channel(const FoundUrl& channel, CondaSettings& settings) {
   if (channel.url.find("://") != npos) return {channel};
   if (channel.url == "defaults") {
-    const Sources& defaults = settings["default_channels"];
-    return defaults.empty() ? Sources{Source{}} : defaults;
+    const FoundUrls& defaults = settings["default_channels"];
+    return defaults.empty() ? FoundUrls{FoundUrl{}} : defaults;
   }
   if (channel.url == "nodefaults" || channel.url.starts_with('/')) return {};
-  if (const Sources& mirrors = settings["mirrored_channels." + channel.url]; !mirrors.empty()) {
+  if (const FoundUrls& mirrors = settings["mirrored_channels." + channel.url]; !mirrors.empty()) {
     return mirrors;
   }
-  const Sources& custom = settings["custom_channels." + channel.url];
-  const Sources& bases = custom.empty() ? settings["channel_alias"] : custom;
-  if (bases.empty()) return {Source{}};
+  const FoundUrls& custom = settings["custom_channels." + channel.url];
+  const FoundUrls& bases = custom.empty() ? settings["channel_alias"] : custom;
+  if (bases.empty()) return {FoundUrl{}};
   const std::string& base = bases.front().url;
   return {{fmt::format("{}/{}", base.substr(0, base.find_last_not_of('/') + 1), channel.url),
            bases.front().origin}};
 }
 
-Sources conda_channels(const User& user, const Project& project) {
+FoundUrls conda_channels(const User& user, const Project& project) {
   CondaSettings settings = read_conda_settings(user);
   if (settings["channel_alias"].empty() || settings["default_channels"].empty()) {
     add_conda_defaults(settings, user);
   }
-  Sources channels = settings["channels"];
+  FoundUrls channels = settings["channels"];
   for (const std::string& name : project.conda_channels) {
     // With only these bytes, a name cannot lead off the user's own server.
     const auto is_plain = [](char c) {
@@ -191,44 +191,45 @@ Sources conda_channels(const User& user, const Project& project) {
     };
     if (std::ranges::all_of(name, is_plain)) channels.push_back({name, ""});
   }
-  Sources sources;
-  for (const Source& channel : channels) {
-    for (const Source& source : locate_channel(channel, settings)) sources.push_back(source);
+  FoundUrls sources;
+  for (const FoundUrl& channel : channels) {
+    for (const FoundUrl& source : locate_channel(channel, settings)) sources.push_back(source);
   }
   if (sources.empty() && !settings["channel_alias"].empty())
     return {settings["channel_alias"].front()};
   return sources;
 }
 
-Sources go_proxies(const User& user) {
+FoundUrls go_proxies(const User& user) {
   const fs::path file = under(user.path_from("XDG_CONFIG_HOME", ".config"), "go/env");
-  Source list;
+  FoundUrl list;
   for (const Setting& setting : parse_ini(read_settings_file(file))) {
     if (setting.key == "goproxy") list = {setting.value, label_of(file, user)};
   }
   override_with_variable(list, user, "GOPROXY");
-  Sources sources;
+  FoundUrls sources;
   add_words(sources, list, ",|");
-  std::erase_if(sources, [](const Source& one) { return one.url == "direct" || one.url == "off"; });
+  std::erase_if(sources,
+                [](const FoundUrl& one) { return one.url == "direct" || one.url == "off"; });
   return sources;
 }
 
-Sources cargo_registries(const User& user) {
+FoundUrls cargo_registries(const User& user) {
   const fs::path file = under(user.path_from("CARGO_HOME", ".cargo"), "config.toml");
-  Sources sources;
+  FoundUrls sources;
   bool is_replaced = false;
   for (const auto& [section, key, value] : parse_ini(read_settings_file(file))) {
     if (section == "source.crates-io" && key == "replace-with") is_replaced = true;
     if (value.starts_with("sparse+")) sources.push_back({value, label_of(file, user)});
   }
-  if (!is_replaced) sources.insert(sources.begin(), Source{});
+  if (!is_replaced) sources.insert(sources.begin(), FoundUrl{});
   return sources;
 }
 
 }  // namespace
 
-Sources find_mirrors(std::string_view preset, const User& user, const Project& project) {
-  Sources sources;
+FoundUrls find_mirrors(std::string_view preset, const User& user, const Project& project) {
+  FoundUrls sources;
   if (preset == "pypi") sources = pip_indexes(user);
   if (preset == "npm") sources = npm_registries(user);
   if (preset == "apt") sources = apt_sources(user);

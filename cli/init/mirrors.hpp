@@ -11,6 +11,7 @@
 namespace egressd {
 
 // A source with an empty URL stands for the tool's default. There is always at least one source.
-std::vector<Source> find_mirrors(std::string_view preset, const User& user, const Project& project);
+std::vector<FoundUrl> find_mirrors(std::string_view preset, const User& user,
+                                   const Project& project);
 
 }  // namespace egressd

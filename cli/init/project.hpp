@@ -9,7 +9,7 @@
 
 namespace egressd {
 
-struct Source {
+struct FoundUrl {
   std::string url;     // as it was found: it may hold a secret, or be no URL at all
   std::string origin;  // the file, variable or command that gave it
 };
@@ -17,9 +17,9 @@ struct Source {
 struct Project {
   std::map<std::string, std::string> ecosystems;  // a preset's name, and a file that calls for it
   std::map<std::string, std::string> services;    // the same for APIs that it seems to call
-  std::map<std::string, std::vector<Source>> named;  // by preset: URLs in the project's own files
-  std::vector<std::string> conda_channels;           // those that are names, not URLs
-  std::vector<Source> repositories;                  // "OWNER/REPO" of each remote on GitHub
+  std::map<std::string, std::vector<FoundUrl>> named;  // by preset: URLs in the project's own files
+  std::vector<std::string> conda_channels;             // those that are names, not URLs
+  std::vector<FoundUrl> repositories;                  // "OWNER/REPO" of each remote on GitHub
 };
 
 // Looks in `folder` and one level below it.

@@ -77,8 +77,8 @@ std::string sample_test(const PresetChoice& choice, std::string_view expect) {
 class Draft {
  public:
   void add_ecosystem(const std::string& preset, const std::string& sign,
-                     const std::vector<Source>& sources) {
-    for (const Source& source : first_few(preset, sources)) {
+                     const std::vector<FoundUrl>& sources) {
+    for (const FoundUrl& source : first_few(preset, sources)) {
       if (source.url.empty()) {
         add_default(preset, sign);
       } else if (const auto mirror = mirror_at(preset, source.url)) {
@@ -97,15 +97,15 @@ class Draft {
     }
   }
 
-  void add_repositories(const std::vector<Source>& repositories) {
-    for (const Source& source : first_few("github", repositories)) {
+  void add_repositories(const std::vector<FoundUrl>& repositories) {
+    for (const FoundUrl& source : first_few("github", repositories)) {
       const auto choice = parse_preset_choice("github:github.com/" + source.url);
       if (choice && !choice->repository.empty()) use(*choice, source.origin);
     }
   }
 
-  void add_named_by_project(const std::string& preset, const std::vector<Source>& sources) {
-    for (const Source& source : first_few(preset, sources)) {
+  void add_named_by_project(const std::string& preset, const std::vector<FoundUrl>& sources) {
+    for (const FoundUrl& source : first_few(preset, sources)) {
       const auto mirror = mirror_at(preset, source.url);
       if (!mirror || !seen_.insert(mirror->choice.text()).second) continue;
       suggest(entry_for(mirror->choice),
@@ -152,7 +152,8 @@ class Draft {
   }
 
  private:
-  std::span<const Source> first_few(std::string_view preset, const std::vector<Source>& sources) {
+  std::span<const FoundUrl> first_few(std::string_view preset,
+                                      const std::vector<FoundUrl>& sources) {
     if (sources.size() <= max_entries_per_preset) return sources;
     note(fmt::format("{}: only the first {} URLs were taken", preset, max_entries_per_preset));
     return std::span(sources).first(max_entries_per_preset);

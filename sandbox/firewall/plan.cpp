@@ -58,8 +58,8 @@ std::vector<std::string> add_openings(FirewallPlan& plan, const ListenSettings& 
       for (const IpAddress& address : *addresses) {
         const Endpoint endpoint{address, listener.port};
         if (std::ranges::find(listen.metrics, endpoint) != listen.metrics.end()) continue;
-        plan.openings.push_back({endpoint, Opening::Transport::tcp});
-        if (kind == &listen.dns) plan.openings.push_back({endpoint, Opening::Transport::udp});
+        plan.openings.push_back({endpoint, OpenPort::Transport::tcp});
+        if (kind == &listen.dns) plan.openings.push_back({endpoint, OpenPort::Transport::udp});
       }
     }
   }
@@ -67,14 +67,14 @@ std::vector<std::string> add_openings(FirewallPlan& plan, const ListenSettings& 
   return closed;
 }
 
-std::vector<Opening> listeners_of(const ListenSettings& listen) {
-  std::vector<Opening> listeners;
+std::vector<OpenPort> listeners_of(const ListenSettings& listen) {
+  std::vector<OpenPort> listeners;
   for (const auto* kind : {&listen.proxy, &listen.transparent, &listen.dns}) {
     for (const auto& [address, port] : *kind) {
       if (port == 0) continue;
-      listeners.push_back({{address.unmapped(), port}, Opening::Transport::tcp});
+      listeners.push_back({{address.unmapped(), port}, OpenPort::Transport::tcp});
       if (kind == &listen.dns) {
-        listeners.push_back({{address.unmapped(), port}, Opening::Transport::udp});
+        listeners.push_back({{address.unmapped(), port}, OpenPort::Transport::udp});
       }
     }
   }

@@ -20,23 +20,23 @@ struct GuestAddresses {
   std::vector<MacAddress> macs{};
 };
 
-struct Opening {
+struct OpenPort {
   enum class Transport : std::uint8_t { tcp, udp };
   Endpoint endpoint;
   Transport transport = Transport::tcp;
 
-  auto operator<=>(const Opening&) const = default;
+  auto operator<=>(const OpenPort&) const = default;
 };
 
 // Its lists are sorted and free of overlaps, so the order of the input does not show in the rules.
 struct FirewallPlan {
   Link link;
   GuestAddresses guest;
-  std::vector<Opening> openings;
+  std::vector<OpenPort> openings;
   std::vector<std::string> warnings;
-  GuestAddresses given{};            // by --source and --mac
-  std::vector<IpRange> reserved{};   // sources that may reach `listeners` from no other link
-  std::vector<Opening> listeners{};  // as configured: wildcards and loopback too
+  GuestAddresses given{};             // by --source and --mac
+  std::vector<IpRange> reserved{};    // sources that may reach `listeners` from no other link
+  std::vector<OpenPort> listeners{};  // as configured: wildcards and loopback too
 };
 
 // `reserved` holds the sources of the link's sandboxes, which `given` can only narrow. An error if

@@ -39,12 +39,12 @@ std::string table_name(const InterfaceName& name) {
 }
 std::string_view family_of(const IpAddress& address) { return address.is_v4() ? "ip" : "ip6"; }
 
-std::string_view transport_of(const Opening& opening) {
-  return opening.transport == Opening::Transport::tcp ? "tcp" : "udp";
+std::string_view transport_of(const OpenPort& opening) {
+  return opening.transport == OpenPort::Transport::tcp ? "tcp" : "udp";
 }
 
 // `side` is 'd' for packets to the listener and 's' for its answers.
-std::string match(const Opening& opening, char side) {
+std::string match(const OpenPort& opening, char side) {
   const auto& [address, port] = opening.endpoint;
   return fmt::format("{0} {1}addr {2} {3} {1}port {4}", family_of(address), side, address.text(),
                      transport_of(opening), port);
@@ -126,7 +126,7 @@ Chains packet_chains(const FirewallPlan& plan) {
               fmt::format("ip6 nexthdr != {{ tcp, udp, ipv6-icmp }} {}", drop),
               fmt::format("{} goto discovery", discovery)};
   require_guest(rules, plan.guest, "saddr");
-  for (const Opening& opening : plan.openings) rules.push_back(match(opening, 'd') + " accept");
+  for (const OpenPort& opening : plan.openings) rules.push_back(match(opening, 'd') + " accept");
   rules.emplace_back(drop);
   Chains chains{{"packet", "", std::move(rules)}, discovery_chain(plan)};
   if (!plan.guest.sources.empty()) chains.push_back(discovery_target_chain(plan));
@@ -154,7 +154,7 @@ Chains frame_chains(const FirewallPlan& plan) {
 FirewallChain answer_chain(const FirewallPlan& plan, Rules rules) {
   rules.push_back(fmt::format("{} accept", discovery));
   require_guest(rules, plan.guest, "daddr");
-  for (const Opening& opening : plan.openings) rules.push_back(match(opening, 's') + " accept");
+  for (const OpenPort& opening : plan.openings) rules.push_back(match(opening, 's') + " accept");
   rules.emplace_back(drop);
   return {"answer", "", std::move(rules)};
 }
@@ -188,7 +188,7 @@ std::string match_ports(const Link& link, char direction) {
 // because one packet can hold many datagrams (UDP segmentation offload). The rules must stand where
 // a packet passes once.
 void limit_queries(Rules& rules, const FirewallPlan& plan, std::string_view from) {
-  const auto is_udp = [](const Opening& one) { return one.transport == Opening::Transport::udp; };
+  const auto is_udp = [](const OpenPort& one) { return one.transport == OpenPort::Transport::udp; };
   if (std::ranges::none_of(plan.openings, is_udp)) return;
   rules.push_back(fmt::format("{} udp length > 520 {}", from, drop));
   rules.push_back(fmt::format(
@@ -252,7 +252,7 @@ FirewallChain arrival_chain() {
 // Or another table may have translated its destination, as Docker does for a published port.
 FirewallChain translated_chain(const FirewallPlan& plan) {
   Rules rules;
-  for (const Opening& opening : plan.openings) {
+  for (const OpenPort& opening : plan.openings) {
     const auto& [address, port] = opening.endpoint;
     rules.push_back(
         fmt::format("meta l4proto {} ct original {} daddr {} ct original proto-dst {} {}",
@@ -265,7 +265,7 @@ FirewallChain translated_chain(const FirewallPlan& plan) {
 // would take their sender for the sandbox.
 FirewallChain impostor_chain(const FirewallPlan& plan) {
   Rules rules;
-  for (const Opening& listener : plan.listeners) {
+  for (const OpenPort& listener : plan.listeners) {
     const auto& [address, port] = listener.endpoint;
     rules.push_back(address.is_unspecified()
                         ? fmt::format("{} dport {} {}", transport_of(listener), port, drop)
@@ -312,7 +312,7 @@ Chains inet_chains(const FirewallPlan& plan) {
   const std::string translated = from + " ct status dnat jump translated";
   const std::string sent = fmt::format("iifname {} goto packet", own);
   Rules prerouting;
-  for (const Opening& opening : plan.openings) {
+  for (const OpenPort& opening : plan.openings) {
     prerouting.push_back(fmt::format("{} {} jump arrival", from, match(opening, 'd')));
   }
   prerouting.push_back(sent);

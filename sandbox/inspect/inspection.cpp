@@ -177,7 +177,7 @@ std::vector<FirewallCheck> check_firewalls(const Statement& statement,
     check.differences = std::move(compared->differences);
     check.warnings = std::move(compared->plan.warnings);
     for (const auto& [endpoint, transport] : compared->plan.openings) {
-      check.openings.push_back((transport == Opening::Transport::tcp ? "tcp " : "udp ") +
+      check.openings.push_back((transport == OpenPort::Transport::tcp ? "tcp " : "udp ") +
                                endpoint.text());
     }
   }

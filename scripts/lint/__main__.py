@@ -5,13 +5,14 @@ import sys
 import time
 from collections.abc import Callable
 
-from . import coroutines, layers, tidy
+from . import coroutines, layers, names, tidy
 from .sources import CLANG_FORMAT, LintError, Sources, complaints
 
 # A check returns its findings, and passes when there are none. The quick ones come first.
 CHECKS: dict[str, Callable[[Sources], list[str]]] = {
     "clang-format": lambda files: complaints([CLANG_FORMAT, "--dry-run", "--Werror"], files.cpp),
     "layers": layers.check,
+    "names": names.check,
     "shellcheck": lambda files: complaints(["shellcheck", "--external-sources"], files.shell),
     "flake8": lambda files: complaints([sys.executable, "-m", "flake8"], files.python),
     "mypy": lambda files: complaints(

@@ -55,7 +55,7 @@ std::vector<std::string> openings_of(const FirewallPlan& plan) {
   std::vector<std::string> texts;
   texts.reserve(plan.openings.size());
   for (const auto& [endpoint, transport] : plan.openings) {
-    texts.push_back((transport == Opening::Transport::tcp ? "tcp " : "udp ") + endpoint.text());
+    texts.push_back((transport == OpenPort::Transport::tcp ? "tcp " : "udp ") + endpoint.text());
   }
   return texts;
 }

@@ -1,0 +1,37 @@
+"""No two files define one type or inline entity. The linker would silently keep just one."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+
+from .sources import ROOT, Sources
+
+# The code is formatted, so what stands in a namespace starts its line.
+DEFINITION = re.compile(
+    r"(?:struct|class|union|enum class|enum) (?:\[\[\w+\]\] )?(\w+)(?: final)?(?: :[^;]*| \{.*)$"
+    r"|inline .*?(\w+\([^)]*\)?|\w+(?= =|\{))"
+)
+
+
+def definitions(text: str) -> Iterator[tuple[str, int]]:
+    """Each name that other files can see, with its line."""
+    scopes: list[str] = []
+    for number, line in enumerate(text.splitlines(), 1):
+        if opened := re.fullmatch(r"namespace ?([\w:]*) \{", line):
+            scopes.append(opened[1])
+        elif line.startswith("}  // namespace"):
+            scopes.pop()
+        elif all(scopes) and (found := DEFINITION.match(line)):
+            yield "::".join([*scopes, found[1] or found[2]]), number
+
+
+def check(files: Sources) -> list[str]:
+    places = defaultdict(list)
+    for path in Sources.find([]).cpp:
+        for name, number in definitions((ROOT / path).read_text()):
+            places[name].append((path, number))
+    return [
+        f"{name} is defined at {' and '.join(f'{path}:{line}' for path, line in found)}; rename one"
+        for name, found in places.items()
+        if len({path for path, _ in found}) > 1 and any(path in files.cpp for path, _ in found)
+    ]
