@@ -42,8 +42,11 @@ X509Ptr start_certificate(EVP_PKEY* key, const Validity& validity) {
 
 bool set_subject(X509* certificate, const std::string& common_name) {
   const auto* text = reinterpret_cast<const unsigned char*>(common_name.c_str());
-  return X509_NAME_add_entry_by_NID(X509_get_subject_name(certificate), NID_commonName,
-                                    MBSTRING_ASC, text, -1, -1, 0) == 1;
+  const std::unique_ptr<X509_NAME, decltype(&X509_NAME_free)> name(X509_NAME_new(), X509_NAME_free);
+  return name &&
+         X509_NAME_add_entry_by_NID(name.get(), NID_commonName, MBSTRING_ASC, text, -1, -1, 0) ==
+             1 &&
+         X509_set_subject_name(certificate, name.get()) == 1;
 }
 
 bool add_extension(X509* certificate, X509* issuer, const Extension& wanted) {

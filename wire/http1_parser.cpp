@@ -78,6 +78,8 @@ class HeadParts final : public http::basic_parser<IsRequest> {
   void on_field_impl(http::field, BeastView name, BeastView value, BeastError&) override {
     fields.push_back({view(name), view(value)});
   }
+  // An override from some version of Beast on.
+  void on_trailer_field_impl(http::field, BeastView, BeastView, BeastError&) {}
   void on_header_impl(BeastError&) override {}
   void on_body_init_impl(const boost::optional<std::uint64_t>&, BeastError&) override {}
   std::size_t on_body_impl(BeastView, BeastError&) override { return 0; }

@@ -57,8 +57,12 @@ class HttpConnection::Tls {
     SSL_set_bio(get(), BIO_new(BIO_s_mem()), BIO_new(BIO_s_mem()));
     SSL_set_connect_state(get());
     X509_VERIFY_PARAM_set_flags(SSL_get0_param(get()), X509_V_FLAG_NO_CHECK_TIME);
-    SSL_set1_host(get(), name.c_str());
-    if (!IpAddress::parse(name)) SSL_set_tlsext_host_name(get(), name.c_str());
+    if (IpAddress::parse(name)) {
+      X509_VERIFY_PARAM_set1_ip_asc(SSL_get0_param(get()), name.c_str());
+    } else {
+      X509_VERIFY_PARAM_set1_host(SSL_get0_param(get()), name.data(), name.size());
+      SSL_set_tlsext_host_name(get(), name.c_str());
+    }
   }
 
   SSL* get() const { return tls_.get(); }

@@ -84,9 +84,12 @@ Resolver::Resolver(EventLoop& loop, std::span<const Endpoint> servers)
   options.sock_state_cb = [](void* self, ares_socket_t number, int read, int write) {
     static_cast<Resolver*>(self)->on_socket_state(number, read != 0, write != 0);
   };
-  int status = ares_init_options(&channel_, &options,
-                                 ARES_OPT_FLAGS | ARES_OPT_DOMAINS | ARES_OPT_TIMEOUTMS |
-                                     ARES_OPT_TRIES | ARES_OPT_SOCK_STATE_CB);
+  int given = ARES_OPT_FLAGS | ARES_OPT_DOMAINS | ARES_OPT_TIMEOUTMS | ARES_OPT_TRIES |
+              ARES_OPT_SOCK_STATE_CB;
+#ifdef ARES_OPT_QUERY_CACHE
+  given |= ARES_OPT_QUERY_CACHE;  // with no time to live, which leaves ours the only cache
+#endif
+  int status = ares_init_options(&channel_, &options, given);
   if (status == ARES_SUCCESS && !servers.empty()) {
     std::string list;
     for (const Endpoint& server : servers) list += (list.empty() ? "" : ",") + server.text();
