@@ -12,7 +12,7 @@ def test_the_example_passes(binary):
     example = ROOT / "configs" / "examples" / "short-lived-tokens.toml"
     checked, tested = (egressd(binary, command, example) for command in ("check", "test"))
     assert (checked.returncode, checked.stderr) == (0, "")
-    assert (tested.returncode, tested.stdout) == (0, "4 passed, 0 failed\n")
+    assert (tested.returncode, tested.stdout) == (0, "6 passed, 0 failed\n")
 
 
 def test_the_manual_shows_valid_sources(binary, tmp_path):
