@@ -1,6 +1,7 @@
 #include "certs/trust.hpp"
 
 #include <openssl/ssl.h>
+#include <openssl/x509v3.h>
 
 #include <stdexcept>
 #include <system_error>
@@ -21,6 +22,9 @@ void trust_file(SSL_CTX* context, const std::filesystem::path& ca_file) {
   const X509ChainPtr roots = read_certificates(ca_file, "[upstream] ca_file");
   X509_STORE* store = SSL_CTX_get_cert_store(context);
   for (int i = 0; i < sk_X509_num(roots.get()); ++i) {
+    // Caches its extensions now. OpenSSL would do so on first use, behind an atomic flag that
+    // ThreadSanitizer cannot see.
+    X509_check_purpose(sk_X509_value(roots.get(), i), -1, 0);
     if (X509_STORE_add_cert(store, sk_X509_value(roots.get(), i)) != 1) {
       throw std::runtime_error("cannot trust [upstream] ca_file: " + openssl_error());
     }
