@@ -102,6 +102,17 @@ std::optional<IpRange> IpRange::parse(std::string_view text) {
   return range;
 }
 
+bool IpRange::lies_within(std::span<const IpRange> ranges) const {
+  return std::ranges::any_of(ranges, [this](const IpRange& outer) {
+    return outer.prefix_length_ <= prefix_length_ && outer.contains(first_);
+  });
+}
+
+bool all_lie_within(std::span<const IpRange> inner, std::span<const IpRange> outer) {
+  return std::ranges::all_of(inner,
+                             [outer](const IpRange& range) { return range.lies_within(outer); });
+}
+
 bool IpRange::contains(const IpAddress& address) const {
   if (address.is_v4() != first_.is_v4()) return false;
   const auto ours = first_.bytes();

@@ -58,6 +58,8 @@ class IpRange {
   static std::optional<IpRange> parse(std::string_view text);
 
   bool contains(const IpAddress& address) const;
+  // Whether one of `ranges` holds all of this one.
+  bool lies_within(std::span<const IpRange> ranges) const;
   const IpAddress& first() const { return first_; }
   unsigned prefix_length() const { return prefix_length_; }
   std::string text() const;
@@ -68,5 +70,7 @@ class IpRange {
   IpAddress first_;
   unsigned prefix_length_;
 };
+
+bool all_lie_within(std::span<const IpRange> inner, std::span<const IpRange> outer);
 
 }  // namespace egressd

@@ -26,14 +26,6 @@ constexpr auto is_subset = [](const auto& inner, const auto& outer) {
       inner, [&outer](const auto& one) { return std::ranges::count(outer, one) != 0; });
 };
 
-bool ranges_are_within(const std::vector<IpRange>& inner, const std::vector<IpRange>& outer) {
-  return std::ranges::all_of(inner, [&outer](const IpRange& range) {
-    return std::ranges::any_of(outer, [&range](const IpRange& larger) {
-      return larger.prefix_length() <= range.prefix_length() && larger.contains(range.first());
-    });
-  });
-}
-
 // An address wins over a token, so one that leaves a sandbox may then log in to another.
 Shift shift_of_lost_sources(const std::string& sandbox, const Configuration& after) {
   const bool may_move = std::ranges::any_of(after.sandboxes, [&sandbox](const auto& other) {
@@ -74,11 +66,11 @@ Shift shift_of_sandbox(std::span<const std::string> keys, const SandboxSettings&
                     std::less_equal<>());
   }
   if (keys.front() == "sources") {
-    const Shift shift = shift_of(before.sources, after.sources, ranges_are_within);
+    const Shift shift = shift_of(before.sources, after.sources, all_lie_within);
     return shift == Shift::narrower ? shift_of_lost_sources(after.name, all) : shift;
   }
   if (keys.front() == "addresses")
-    return shift_of(before.addresses, after.addresses, ranges_are_within);
+    return shift_of(before.addresses, after.addresses, all_lie_within);
   if (keys.front() != "credentials") return Shift::unproved;
   return shift_of(before.credentials, after.credentials, is_subset);
 }

@@ -58,11 +58,8 @@ std::vector<IpRange> Grants::read_addresses(const ConfigValue& list) const {
       value.error(range.error());
       continue;
     }
-    const auto covers = [&range](const IpRange& granted) {
-      return granted.prefix_length() <= range->prefix_length() && granted.contains(range->first());
-    };
     // Public ranges too: one of them may hold this machine's own address.
-    if (sandbox_ && std::ranges::none_of(addresses_, covers)) {
+    if (sandbox_ && !range->lies_within(addresses_)) {
       value.error(fmt::format(
           "{} is not granted to this sandbox; it must lie within one of the `addresses` in "
           "[sandbox.{}]",

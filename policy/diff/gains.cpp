@@ -51,12 +51,7 @@ void add_edges(const IpRange& range, std::vector<IpAddress>& edges) {
 // A range is never within the default, which leaves out the addresses of the proxy's own machine.
 bool addresses_are_within(const AllowRule& inner, const AllowRule& outer) {
   return inner.addresses.empty() == outer.addresses.empty() &&
-         std::ranges::all_of(inner.addresses, [&outer](const IpRange& range) {
-           return std::ranges::any_of(outer.addresses, [&range](const IpRange& larger) {
-             return larger.prefix_length() <= range.prefix_length() &&
-                    larger.contains(range.first());
-           });
-         });
+         all_lie_within(inner.addresses, outer.addresses);
 }
 
 int freedom_of(GuestCredentials handling) {

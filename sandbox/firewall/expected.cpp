@@ -58,7 +58,7 @@ GuestAddresses read_given(const Listings& live, const std::vector<IpRange>& rese
     if (const auto mac = MacAddress::parse(value); mac && flag == "--mac")
       given.macs.push_back(*mac);
     const auto source = IpRange::parse(value);
-    if (source && flag == "--source" && (reserved.empty() || lies_within(*source, reserved))) {
+    if (source && flag == "--source" && (reserved.empty() || source->lies_within(reserved))) {
       given.sources.push_back(*source);
     }
   }

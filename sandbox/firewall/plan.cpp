@@ -123,12 +123,6 @@ void warn_of_gaps(FirewallPlan& plan) {
 
 }  // namespace
 
-bool lies_within(const IpRange& range, const std::vector<IpRange>& ranges) {
-  return std::ranges::any_of(ranges, [&range](const IpRange& outer) {
-    return outer.prefix_length() <= range.prefix_length() && outer.contains(range.first());
-  });
-}
-
 tl::expected<FirewallPlan, std::string> plan_firewall(Link link, GuestAddresses given,
                                                       const ListenSettings& listen,
                                                       std::vector<IpRange> reserved) {
@@ -136,7 +130,7 @@ tl::expected<FirewallPlan, std::string> plan_firewall(Link link, GuestAddresses 
   given.sources = outermost(std::move(given.sources));
   sort_unique(given.macs);
   for (const IpRange& source : given.sources) {
-    if (reserved.empty() || lies_within(source, reserved)) continue;
+    if (reserved.empty() || source.lies_within(reserved)) continue;
     return tl::unexpected(fmt::format(
         "--source {} is not within the `sources` of a sandbox on {}; add it there, or leave it out",
         source.text(), link.name.text()));

@@ -45,6 +45,4 @@ tl::expected<FirewallPlan, std::string> plan_firewall(Link link, GuestAddresses 
                                                       const ListenSettings& listen,
                                                       std::vector<IpRange> reserved = {});
 
-bool lies_within(const IpRange& range, const std::vector<IpRange>& ranges);
-
 }  // namespace egressd

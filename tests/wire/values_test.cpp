@@ -159,6 +159,17 @@ TEST(Ip, ARangeHoldsItsEndsAndNotTheirNeighbours) {
   }
 }
 
+TEST(Ip, ARangeLiesWithinOneThatHoldsAllOfIt) {
+  const auto range = [](std::string_view text) { return IpRange::parse(text).value(); };
+  const std::vector outer{range("10.0.0.0/16"), range("10.1.0.0/16"), range("fd00::/8")};
+  for (const auto* text : {"10.0.0.0/16", "10.1.255.255", "fd00:1::/32"}) {
+    EXPECT_TRUE(range(text).lies_within(outer)) << text;
+  }
+  for (const auto* text : {"10.0.0.0/15", "10.2.0.0", "fc00::/7", "::ffff:10.0.0.1"}) {
+    EXPECT_FALSE(range(text).lies_within(outer)) << text;
+  }
+}
+
 TEST(Buffer, BehavesAsAQueueOfBytes) {
   std::mt19937 random(1);
   BufferPool pool;
