@@ -13,6 +13,8 @@
 #include "proxy/io/signals.hpp"
 #include "proxy/io/supervisor.hpp"
 #include "proxy/server.hpp"
+#include "sandbox/confine/file_needs.hpp"
+#include "sandbox/helper/process.hpp"
 #include "sandbox/inspect/responder.hpp"
 #include "wire/ascii.hpp"
 
@@ -22,6 +24,7 @@ namespace {
 struct ServeOptions {
   PolicyOptions policy;
   bool watches = false;
+  std::optional<std::string> user;
 };
 
 void announce(const Server& server) {
@@ -40,7 +43,34 @@ void announce(const Server& server) {
   notice("ready");
 }
 
-int serve(Configuration configuration, bool watches) {
+Demotion plan_demotion(const Configuration& configuration, const ServeOptions& options) {
+  if (options.user) return {.user = find_user(*options.user)};
+  const auto file = file_that_takes_capabilities(configuration);
+  if (file) {
+    notice(fmt::format("keeping the capabilities that open other users' files, for {}; see --user",
+                       printable(file->native(), PATH_MAX)));
+  }
+  return {.keeps_file_capabilities = file.has_value()};
+}
+
+// It opens the log and reads the secrets, with no more rights than it will have to do so again.
+std::unique_ptr<Server> start_server(Configuration configuration, const Authority& authority,
+                                     std::vector<Listener> listeners, const ServerOptions& options,
+                                     const std::optional<SystemUser>& user) try {
+  if (const auto file = user ? file_out_of_reach(configuration) : std::nullopt) {
+    notice(fmt::format("the user {} cannot read {}, so a reload will fail", printable(user->name),
+                       printable(file->native(), PATH_MAX)));
+  }
+  return std::make_unique<Server>(std::move(configuration), authority, std::move(listeners),
+                                  options);
+} catch (const std::runtime_error& error) {
+  if (!user) throw;
+  throw std::runtime_error(fmt::format("{} (as the user {})", error.what(), printable(user->name)));
+}
+
+int serve(Configuration configuration, const ServeOptions& options) {
+  hide_memory();
+  const Demotion demotion = plan_demotion(configuration, options);
   // SIGPIPE and SIGXFSZ would end the process when the log cannot be written.
   FileDescriptor signals = catch_signals({SIGTERM, SIGINT, SIGHUP, SIGPIPE, SIGXFSZ});
   if (std::ranges::all_of(configuration.sandboxes, [](const SandboxSettings& sandbox) {
@@ -48,13 +78,22 @@ int serve(Configuration configuration, bool watches) {
       })) {
     notice("no rule allows anything, so every request is refused; see -c, --use and --allow");
   }
+  // Without a file there can be no credential.
+  std::optional<helper::HelperProcess> helper;
+  if (configuration.request.file) helper.emplace(configuration, demotion);
   const Authority authority = Authority::open(configuration.ca);
   std::vector<Listener> listeners = open_listeners(configuration.listen);
   std::optional<SocketFile> control;
   if (configuration.listen.control) control.emplace(*configuration.listen.control);
+  if (control && demotion.user) control->give_to(demotion.user->uid, demotion.user->gid);
+  confine_proxy(demotion, ProxyRole::server);
   using Reloads = ServerOptions::Reloads;
-  Server server(std::move(configuration), authority, std::move(listeners),
-                {.reloads = watches ? Reloads::on_change : Reloads::on_request});
+  const auto started =
+      start_server(std::move(configuration), authority, std::move(listeners),
+                   {.reloads = options.watches ? Reloads::on_change : Reloads::on_request,
+                    .programs = helper ? &*helper : nullptr},
+                   demotion.user);
+  Server& server = *started;
 
   bool is_draining = false;
   const Task<> watcher = watch_signals(
@@ -69,7 +108,10 @@ int serve(Configuration configuration, bool watches) {
         notify_supervisor("STOPPING=1");
         server.begin_drain();
       });
-  const Task<> responder = control ? inspect::respond(server, control->take_listener()) : Task<>();
+  const Task<> responder =
+      control ? inspect::respond(server, control->take_listener(),
+                                 {demotion.keeps_file_capabilities, helper.has_value()})
+              : Task<>();
   announce(server);
   server.run();
   return 0;
@@ -87,14 +129,16 @@ Command serve_command() {
                         use_argument(policy),
                         allow_argument(policy),
                         {"--watch", "", "Reload when a file of the configuration changes",
-                         &options->watches}},
+                         &options->watches},
+                        {"--user", "USER[:GROUP]", "Become this user once the listeners are bound",
+                         &options->user}},
           .run = [options] {
             if (options->watches && !options->policy.file)
               throw UsageError("--watch needs -c FILE");
             auto configuration = load_or_report(options->policy);
             if (!configuration) return 1;
             print_warnings(*configuration);
-            return serve(std::move(*configuration), options->watches);
+            return serve(std::move(*configuration), *options);
           }};
 }
 

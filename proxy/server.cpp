@@ -1,7 +1,6 @@
 #include "proxy/server.hpp"
 
 #include <algorithm>
-#include <csignal>
 
 #include "broker/cache/caching_broker.hpp"
 #include "proxy/capacity.hpp"
@@ -53,9 +52,9 @@ UpstreamSettings without_proxy(UpstreamSettings settings) {
 // another proxy's password to this one, and its source does not go through the proxy.
 struct ProxyLogin {
   ProxyLogin(const OriginTls& tls, const UpstreamSettings& settings, const OwnAddresses& own,
-             std::function<void(const FetchReport&)> report)
+             std::function<void(const FetchReport&)> report, const ProgramRunner* programs)
       : client(tls, without_proxy(settings), own, nullptr),
-        broker(with_proxy_login({}, settings), {client, fetchers, std::move(report)}) {}
+        broker(with_proxy_login({}, settings), {client, fetchers, std::move(report), programs}) {}
 
   SourceClient client;
   Fetchers fetchers;
@@ -75,7 +74,8 @@ class Server::Parts {
         log_(configuration.log, [this](std::uint64_t n) { metrics_.count_log_failures(n); }),
         guest_tls_(authority),
         origin_tls_(configuration.upstream.ca_file),
-        proxy_login_(origin_tls_, configuration.upstream, own_addresses_, fetch_reporter()),
+        proxy_login_(origin_tls_, configuration.upstream, own_addresses_, fetch_reporter(),
+                     options.programs),
         source_client_(origin_tls_, configuration.upstream, own_addresses_, &proxy_login_.broker),
         reloader_(loop_, workers_, metrics_, recorder_,
                   first_tenancy(std::move(configuration), options)) {
@@ -95,8 +95,6 @@ class Server::Parts {
     }
     for (Listener& listener : listeners) start(std::move(listener));
     housekeeping_.set(housekeeping_interval);
-    // Were it ignored, a credential's program would leave no exit status.
-    static_cast<void>(std::signal(SIGCHLD, SIG_DFL));
     for (const CredentialSettings& login : with_proxy_login({}, services.upstream)) {
       metrics_.add_credential(login.name);
     }
@@ -136,7 +134,8 @@ class Server::Parts {
   std::shared_ptr<const Tenancy> first_tenancy(Configuration configuration,
                                                const ServerOptions& options) {
     auto broker = std::make_shared<CachingBroker>(
-        configuration.credentials, BrokerServices{source_client_, fetchers_, fetch_reporter()});
+        configuration.credentials,
+        BrokerServices{source_client_, fetchers_, fetch_reporter(), options.programs});
     return std::make_shared<Tenancy>(std::move(configuration), std::move(broker),
                                      surroundings_of(listeners_, options), nullptr);
   }

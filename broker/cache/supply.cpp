@@ -59,7 +59,7 @@ class Supply::Place final : public Waiting {
 Supply::Supply(CredentialSettings settings, BrokerServices services)
     : settings_(std::move(settings)),
       services_(std::move(services)),
-      source_(make_source(settings_.source)) {
+      source_(make_source(settings_.source, settings_.name, services_.programs)) {
   if (settings_.is_per_sandbox) source_ = std::make_unique<SharedPause>(std::move(source_));
   if (!as_local(settings_.source)) return;
   const Uptime start = uptime();

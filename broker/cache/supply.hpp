@@ -16,6 +16,8 @@
 
 namespace egressd {
 
+class ProgramRunner;
+
 struct FetchReport {
   const std::string& credential;
   const std::string& error;  // empty if it succeeded
@@ -27,6 +29,7 @@ struct BrokerServices {
   const HttpClient& http;
   Fetchers& fetchers;
   std::function<void(const FetchReport&)> report;  // called on any thread
+  const ProgramRunner* programs = nullptr;
 };
 
 class Supply : public std::enable_shared_from_this<Supply> {

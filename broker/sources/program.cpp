@@ -105,11 +105,11 @@ class Child {
   }
 
   // Its end counts, not the pipe's: it may have left a daemon that holds the pipe open.
-  tl::expected<SecretText, std::string> finish(const Patience& patience) {
+  tl::expected<SecretText, std::string> finish(const std::function<bool()>& is_called_off) {
     SecretText output;
     int status = 0;
     while (id_ != 0) {
-      if (patience.is_over()) return Error("did not finish in time; see `from.timeout`");
+      if (is_called_off()) return Error(std::string(program_is_late));
       take_output(output, poll_milliseconds);
       if (output.size() > max_source_text) break;
       const pid_t ended = waitpid(id_, &status, WNOHANG);
@@ -158,10 +158,10 @@ tl::expected<std::filesystem::path, std::string> find_program(const std::string&
 }
 
 tl::expected<SecretText, std::string> run_program(const ProgramCall& call,
-                                                  const Patience& patience) {
+                                                  const std::function<bool()>& is_called_off) {
   Child child;
   if (const int error = child.start(call); error != 0) return failed("could not be started", error);
-  return child.finish(patience);
+  return child.finish(is_called_off);
 }
 
 }  // namespace egressd

@@ -3,12 +3,12 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <span>
 #include <string>
 #include <tl/expected.hpp>
 
 #include "broker/secret_text.hpp"
-#include "broker/sources/http_client.hpp"
 
 namespace egressd {
 
@@ -20,11 +20,13 @@ struct ProgramCall {
   std::filesystem::path program;
   std::span<const std::string> arguments;  // from its own name on
   std::filesystem::path folder;
-  std::span<const std::string> variables;  // "NAME=VALUE", laid over the proxy's own
+  std::span<const std::string> variables;  // "NAME=VALUE", laid over the caller's own
 };
+
+inline constexpr std::string_view program_is_late = "did not finish in time; see `from.timeout`";
 
 // An error completes "the program NAME ...".
 tl::expected<SecretText, std::string> run_program(const ProgramCall& call,
-                                                  const Patience& patience);
+                                                  const std::function<bool()>& is_called_off);
 
 }  // namespace egressd

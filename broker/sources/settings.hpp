@@ -16,6 +16,7 @@
 namespace egressd {
 
 class ConfigTable;
+class ProgramRunner;
 
 struct ExecSource {
   std::vector<std::string> arguments;  // the program first
@@ -84,6 +85,8 @@ std::vector<LocalSource> local_secrets_of(const CredentialSource& source);
 // Such as "the program op". It shows no argument and no secret.
 std::string describe_credential_source(const CredentialSource& source);
 
-std::unique_ptr<Source> make_source(const CredentialSource& source);
+// Throws std::runtime_error if a program is not there, as it never is without `programs`.
+std::unique_ptr<Source> make_source(const CredentialSource& source, std::string_view credential,
+                                    const ProgramRunner* programs);
 
 }  // namespace egressd

@@ -14,6 +14,7 @@
 #include "policy/config/reader.hpp"
 #include "proxy/config/files.hpp"
 #include "proxy/control/socket_file.hpp"
+#include "proxy/io/descriptor_passing.hpp"
 #include "proxy/io/notice.hpp"
 #include "wire/ascii.hpp"
 
@@ -33,23 +34,9 @@ tl::expected<void, std::string> receive(int socket, Deadline deadline, ControlRe
     return tl::unexpected(fmt::format("no reply in {} s; is the proxy stopped?", patience.count()));
   }
   std::array<char, 65536> bytes;
-  alignas(cmsghdr) std::array<char, CMSG_SPACE(max_control_descriptors * sizeof(int))> control{};
-  iovec part{bytes.data(), bytes.size()};
-  msghdr message{};
-  message.msg_iov = &part;
-  message.msg_iovlen = 1;
-  message.msg_control = control.data();
-  message.msg_controllen = control.size();
-  const ssize_t count = recvmsg(socket, &message, MSG_CMSG_CLOEXEC | MSG_DONTWAIT);
+  const ssize_t count = receive_with_descriptors(socket, bytes, reply.descriptors, MSG_DONTWAIT);
   if (count <= 0) return tl::unexpected<std::string>("the connection ended before the reply did");
   reply.body.append(bytes.data(), static_cast<std::size_t>(count));
-  const cmsghdr* rights = CMSG_FIRSTHDR(&message);
-  if (rights == nullptr || rights->cmsg_type != SCM_RIGHTS) return {};
-  for (std::size_t at = CMSG_LEN(0); at + sizeof(int) <= rights->cmsg_len; at += sizeof(int)) {
-    int number = -1;
-    std::memcpy(&number, control.data() + at, sizeof number);
-    reply.descriptors.emplace_back(number);
-  }
   return {};
 }
 

@@ -17,7 +17,6 @@ namespace egressd {
 
 inline constexpr std::size_t max_control_line = 256;
 inline constexpr std::size_t max_control_reply = std::size_t{1} << 30U;
-inline constexpr std::size_t max_control_descriptors = 2;
 
 struct ControlRequest {
   std::string command;

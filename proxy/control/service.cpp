@@ -1,17 +1,12 @@
 #include "proxy/control/service.hpp"
 
-#include <fmt/core.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
 
-#include <algorithm>
 #include <array>
 #include <cerrno>
-#include <csignal>
-#include <cstring>
-#include <optional>
-#include <span>
 
+#include "proxy/control/peer.hpp"
+#include "proxy/io/descriptor_passing.hpp"
 #include "proxy/io/task_group.hpp"
 
 namespace egressd {
@@ -21,49 +16,6 @@ constexpr std::size_t max_connections = 16;
 constexpr std::chrono::seconds request_timeout{3};
 constexpr std::chrono::seconds reply_timeout{30};
 constexpr std::chrono::milliseconds pause_when_exhausted{100};
-
-// The kernel shows another user namespace only if it lies below ours. A peer that has ended may
-// have left its connection to any process.
-bool may_be_guest(pid_t peer) {
-  if (peer == 0) return false;  // outside this PID namespace, as a container's host is
-  struct stat theirs{};
-  struct stat ours{};
-  if (stat(fmt::format("/proc/{}/ns/user", peer).c_str(), &theirs) != 0) {
-    return kill(peer, 0) != 0 && errno == ESRCH;
-  }
-  return stat("/proc/self/ns/user", &ours) != 0 || ours.st_ino != theirs.st_ino;
-}
-
-std::optional<std::string> objection_to_peer(int socket) {
-  ucred peer{};
-  socklen_t size = sizeof peer;
-  if (getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0 ||
-      (peer.uid != 0 && peer.uid != geteuid())) {
-    return "the control socket answers only the proxy's own user and root";
-  }
-  if (may_be_guest(peer.pid)) return "the control socket does not answer from inside a sandbox";
-  return std::nullopt;
-}
-
-ssize_t send_with(int socket, std::string_view bytes, std::span<const FileDescriptor> descriptors) {
-  iovec part{const_cast<char*>(bytes.data()), bytes.size()};
-  msghdr message{};
-  message.msg_iov = &part;
-  message.msg_iovlen = 1;
-  alignas(cmsghdr) std::array<char, CMSG_SPACE(max_control_descriptors * sizeof(int))> control{};
-  const std::size_t count = std::min(descriptors.size(), max_control_descriptors);
-  if (count != 0) {
-    const cmsghdr rights{CMSG_LEN(count * sizeof(int)), SOL_SOCKET, SCM_RIGHTS};
-    std::memcpy(control.data(), &rights, sizeof rights);
-    for (std::size_t i = 0; i < count; ++i) {
-      const int number = descriptors[i].get();
-      std::memcpy(control.data() + CMSG_LEN(i * sizeof(int)), &number, sizeof number);
-    }
-    message.msg_control = control.data();
-    message.msg_controllen = CMSG_SPACE(count * sizeof(int));
-  }
-  return sendmsg(socket, &message, MSG_NOSIGNAL);
-}
 
 std::string with_head(const ControlReply& reply) {
   return write_control_head({reply.is_ok, reply.body.size()}) + reply.body;
@@ -105,7 +57,7 @@ Task<> answer(EventLoop& loop, FileDescriptor socket, const ControlHandler& hand
   const std::string bytes = with_head(reply);
   reply.body = std::string();
   for (std::string_view rest = bytes; !rest.empty() && !deadline.expired();) {
-    const ssize_t count = send_with(peer.get(), rest, reply.descriptors);
+    const ssize_t count = send_with_descriptors(peer.get(), rest, reply.descriptors);
     if (count < 0 && errno != EAGAIN) break;
     if (count > 0) {
       rest.remove_prefix(static_cast<std::size_t>(count));
@@ -132,7 +84,7 @@ Task<> serve_control(EventLoop& loop, FileDescriptor socket, ControlHandler hand
     if (!peer) continue;
     // At once, so that a stranger takes no place from the operator.
     if (const auto objection = objection_to_peer(peer.get())) {
-      send_with(peer.get(), with_head({.body = *objection}), {});
+      send_with_descriptors(peer.get(), with_head({.body = *objection}), {});
       continue;
     }
     if (connections.size() == max_connections) connections.cancel_oldest();

@@ -68,6 +68,16 @@ SocketFile::SocketFile(std::filesystem::path path)
   if (listen(listener_.get(), backlog) != 0) throw_errno(failure);
 }
 
+void SocketFile::give_to(uid_t user, gid_t group) {
+  // Whoever can write the folder could have put another file in its place.
+  struct stat status{};
+  errno = ENOTSOCK;
+  if (fstat(file_.get(), &status) != 0 || !S_ISSOCK(status.st_mode) || status.st_nlink != 1 ||
+      fchownat(file_.get(), "", user, group, AT_EMPTY_PATH) != 0) {
+    throw_errno("cannot give --user the control socket " + printable(path_.native(), PATH_MAX));
+  }
+}
+
 SocketFile::~SocketFile() {
   struct stat own{};
   struct stat there{};

@@ -25,6 +25,9 @@ class SocketFile {
   SocketFile& operator=(const SocketFile&) = delete;
   ~SocketFile();
 
+  // For a process that is about to become this user.
+  void give_to(uid_t user, gid_t group);
+
   // Once. It does not block.
   FileDescriptor take_listener() { return std::move(listener_); }
 

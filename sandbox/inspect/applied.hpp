@@ -153,6 +153,14 @@ struct Provenance {
   std::optional<std::string> sandbox;
 };
 
+// What only the proxy can tell of its own confinement. It tries the first two at each request.
+struct SelfCheck {
+  bool dumpable = true;
+  bool can_exec = true;
+  bool keeps_file_capabilities = false;
+  bool has_helper = false;
+};
+
 // A proxy's own word about itself.
 struct Statement {
   Applied applied;
@@ -162,6 +170,7 @@ struct Statement {
   Names needs_restart;
   bool files_touched = false;  // since they were loaded, the secrets' included
   std::optional<LastReload> last_reload;
+  SelfCheck self_check;
 };
 
 }  // namespace egressd::inspect

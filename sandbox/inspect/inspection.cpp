@@ -10,8 +10,10 @@
 #include <stdexcept>
 
 #include "proxy/control/client.hpp"
+#include "proxy/io/descriptor_passing.hpp"
 #include "proxy/io/notice.hpp"
 #include "sandbox/firewall/expected.hpp"
+#include "sandbox/helper/protocol.hpp"
 #include "sandbox/inspect/applying.hpp"
 #include "sandbox/inspect/host_ends.hpp"
 #include "sandbox/inspect/json.hpp"
@@ -43,7 +45,7 @@ std::optional<Proxy> ask(const Path& socket, const Question& question) {
   if (!answer) return std::nullopt;
   ControlReply& reply = answer->reply;
   if (!reply.is_ok) throw std::runtime_error(printable(reply.body, 1000));
-  reply.descriptors.resize(max_control_descriptors);
+  reply.descriptors.resize(max_passed_descriptors);
   return Proxy{socket, answer->proxy, parse_statement(reply.body), std::move(reply.descriptors[0]),
                std::move(reply.descriptors[1])};
 }
@@ -208,7 +210,11 @@ Running observe(const Question& question, const Proxy& proxy) {
                   .files = check_files(question, statement),
                   .files_touched = statement.files_touched,
                   .needs_restart = statement.needs_restart,
-                  .last_reload = statement.last_reload};
+                  .last_reload = statement.last_reload,
+                  .proxy_self_check = statement.self_check};
+  if (const int helper = child_named(proxy.pid, helper::process_name); helper != 0) {
+    running.helper = read_process("helper", helper).process;
+  }
   const auto entered = enter_network(proxy, running);
   bool has_read_given = false;
   if (statement.applied.confinement) {

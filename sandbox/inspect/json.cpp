@@ -54,17 +54,18 @@ MEMBERS(Applied, version, policy, identifies, listeners, limits, confinement, sa
         sandboxes, upstream_proxy, upstream_proxy_resolves)
 MEMBERS(LastReload, time, error)
 MEMBERS(Provenance, file, allow, use, sandbox)
+MEMBERS(SelfCheck, dumpable, can_exec, keeps_file_capabilities, has_helper)
 MEMBERS(Statement, applied, provenance, started_with, firewalled, needs_restart, files_touched,
-        last_reload)
+        last_reload, self_check)
 MEMBERS(Route, destination, gateway, interface)
 MEMBERS(HostEnd, name, bridge)
 MEMBERS(Tap, name, network_namespace, bridge)
 MEMBERS(Process, role, pid, name, privileges, network_namespace, interfaces, routes,
-        other_namespaces, idle_interfaces, taps, host_ends, errors)
+        other_namespaces, idle_interfaces, taps, host_ends, errors, tracer)
 MEMBERS(FileCheck, file, policy, error, changed_sandboxes)
 MEMBERS(FirewallCheck, interface, differences, error, openings, warnings)
 MEMBERS(Running, control, proxy, proxy_started_with, own_namespace, run_namespace, processes, files,
-        files_touched, needs_restart, last_reload, firewalls)
+        files_touched, needs_restart, last_reload, firewalls, proxy_self_check, helper)
 #undef MEMBERS
 
 namespace {

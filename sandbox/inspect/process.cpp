@@ -116,6 +116,33 @@ std::optional<Privileges> most_of_any_thread(const Path& folder) {
   return most;
 }
 
+std::optional<int> tracer_of_any_thread(const Path& folder) {
+  std::error_code error;
+  std::optional<int> tracer;
+  for (const Path& thread : entries_of(folder / "task", error)) {
+    const std::string status = read_text(thread / "status").value_or("");
+    if (int one = 0; parse_last(field(status, "TracerPid"), one)) {
+      tracer = std::max(tracer.value_or(0), one);
+    }
+  }
+  return error ? std::nullopt : tracer;
+}
+
+// Each with the text of its status.
+std::map<int, std::string> children_of(int parent) {
+  std::map<int, std::string> children;
+  std::error_code error;
+  for (const Path& folder : entries_of("/proc", error)) {
+    int pid = 0;
+    if (parent == 0 || !parse(folder.filename().native(), pid)) continue;
+    std::string status = read_text(folder / "status").value_or("");
+    if (int its = 0; parse_last(field(status, "PPid"), its) && its == parent) {
+      children[pid] = std::move(status);
+    }
+  }
+  return children;
+}
+
 // A thread can enter another namespace alone, and then opens sockets there for all of them.
 void read_threads_namespaces(const Path& folder, Process& process) {
   std::error_code error;
@@ -225,6 +252,8 @@ OpenProcess read_process(std::string role, int pid, int handed) {
   process.name = read_text(folder / "comm").value_or("");
   if (process.name.ends_with('\n')) process.name.pop_back();
   process.privileges = most_of_any_thread(folder);
+  process.tracer = tracer_of_any_thread(folder);
+  if (process.role == "helper") return opened;  // its programs may use any network
   int link = openat(held.get(), "ns/net", O_RDONLY | O_CLOEXEC);
   const bool is_in_sight = link >= 0;
   if (link < 0 && errno == EACCES && handed >= 0) link = fcntl(handed, F_DUPFD_CLOEXEC, 0);
@@ -252,22 +281,22 @@ int parent_of(int pid) {
 int first_confined_child(int parent) {
   int first = 0;
   int least = std::numeric_limits<int>::max();
-  std::error_code error;
-  for (const Path& folder : entries_of("/proc", error)) {
-    int pid = 0;
-    if (parent == 0 || !parse(folder.filename().native(), pid)) continue;
-    const std::string status = read_text(folder / "status").value_or("");
+  for (const auto& [pid, status] : children_of(parent)) {
     const Words numbers = field(status, "NSpid");
-    int its_parent = 0;
     int inner = 0;
-    if (!parse_last(field(status, "PPid"), its_parent) || its_parent != parent ||
-        numbers.size() < 2 || !parse_last(numbers, inner) || inner >= least) {
-      continue;
-    }
+    if (numbers.size() < 2 || !parse_last(numbers, inner) || inner >= least) continue;
     least = inner;
     first = pid;
   }
   return first;
+}
+
+int child_named(int parent, std::string_view name) {
+  for (const auto& [pid, status] : children_of(parent)) {
+    const bool is_dead = field(status, "VmSize").empty();
+    if (field(status, "Name") == Words{name} && !is_dead) return pid;
+  }
+  return 0;
 }
 
 }  // namespace egressd::inspect

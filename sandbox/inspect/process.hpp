@@ -43,5 +43,7 @@ OpenProcess read_process(std::string role, int pid, int handed = -1);
 int parent_of(int pid);
 // Of the children in a PID namespace below the reader's, the one that was first there. 0 if none.
 int first_confined_child(int parent);
+// One that lives and has this name. 0 if none.
+int child_named(int parent, std::string_view name);
 
 }  // namespace egressd::inspect

@@ -35,7 +35,7 @@ struct Tap {
 };
 
 struct Process {
-  std::string role;  // "proxy", "init", "command", or "given" for --pid
+  std::string role;  // "proxy", "helper", "init", "command", or "given" for --pid
   int pid = 0;
   std::string name;                      // chosen by the process
   std::optional<Privileges> privileges;  // the most that any of its threads has
@@ -47,6 +47,7 @@ struct Process {
   std::optional<std::vector<Tap>> taps;  // read only for --pid
   std::optional<std::vector<HostEnd>> host_ends;
   std::map<std::string, std::string> errors;  // why a member is absent, by its name
+  std::optional<int> tracer;                  // of any thread; 0 if there is none
 };
 
 struct FileCheck {
@@ -76,6 +77,8 @@ struct Running {
   Names needs_restart;
   std::optional<LastReload> last_reload;
   std::vector<FirewallCheck> firewalls;
+  SelfCheck proxy_self_check;
+  std::optional<Process> helper;
 };
 
 struct Finding {

@@ -2,12 +2,14 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <sys/prctl.h>
 
 #include <array>
 #include <ctime>
 
 #include "proxy/control/service.hpp"
 #include "proxy/tenancy/tenancy.hpp"
+#include "sandbox/confine/system_calls.hpp"
 #include "sandbox/inspect/applying.hpp"
 #include "sandbox/inspect/json.hpp"
 #include "sandbox/inspect/process.hpp"
@@ -42,14 +44,18 @@ Statement statement_of(const Subject& subject, const Configuration& loaded) {
                       .provenance = provenance_of(loaded.request),
                       .started_with = subject.started_with,
                       .needs_restart = tables_needing_restart(server.started(), loaded),
-                      .files_touched = loaded.stamps.retaken() != loaded.stamps};
+                      .files_touched = loaded.stamps.retaken() != loaded.stamps,
+                      .self_check = SelfCheck{prctl(PR_GET_DUMPABLE) != 0, can_start_programs(),
+                                              subject.launched.keeps_file_capabilities,
+                                              subject.launched.has_helper}};
   for (const auto& [kind, endpoint] : server.listeners()) {
     if (kind == Listener::Kind::dns_tcp) continue;  // shares its address with UDP
     statement.applied.listeners.push_back({std::string(listener_name(kind)), endpoint.text()});
   }
   if (const Confinement* confinement = subject.launched.confinement) {
-    statement.applied.confinement = applied_confinement(
-        *confinement, subject.started_with ? subject.started_with->seccomp_filters : 0);
+    // The sandbox was forked before the proxy added its own filter.
+    const unsigned filters = subject.started_with ? subject.started_with->seccomp_filters : 0;
+    statement.applied.confinement = applied_confinement(*confinement, std::max(filters, 1U) - 1);
   }
   for (const SandboxSettings& sandbox : loaded.sandboxes) {
     if (!sandbox.interface.empty()) statement.firewalled.push_back(identity_of(sandbox));

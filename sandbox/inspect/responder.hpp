@@ -15,14 +15,17 @@ struct Confinement;
 
 namespace egressd::inspect {
 
-// What `run` adds. Both must outlive the responder.
+// How the proxy was started.
 struct Launched {
+  bool keeps_file_capabilities = false;
+  bool has_helper = false;
+  // What `run` adds. Both must outlive the responder.
   const Confinement* confinement = nullptr;
   int network_namespace = -1;
 };
 
 // Commands: `reload`; `inspect [NAME]`, whose reply carries descriptors of the proxy's network
 // namespace and, for a `run`, of the sandbox's.
-Task<> respond(Server& server, FileDescriptor listener, Launched launched = {});
+Task<> respond(Server& server, FileDescriptor listener, Launched launched);
 
 }  // namespace egressd::inspect

@@ -200,19 +200,26 @@ void add_process(Page& page, const Process& process) {
   }
   const std::string unreadable = "unreadable";
   const auto& number = process.network_namespace;
-  page.rows(process.role == "given" ? "--pid" : process.role,
-            {fmt::format("process {} ({})", process.pid, process.name),
-             process.privileges ? privileges_text(*process.privileges) : "privileges unreadable",
-             fmt::format("network namespace {}; interfaces {}; routes {}",
-                         number ? std::to_string(*number) : unreadable,
-                         process.interfaces ? listed(*process.interfaces) : unreadable,
-                         process.routes ? listed(routes, 4) : unreadable)});
+  Names lines{fmt::format("process {} ({})", process.pid, process.name),
+              process.privileges ? privileges_text(*process.privileges) : "privileges unreadable"};
+  if (process.role != "helper") {
+    lines.push_back(fmt::format("network namespace {}; interfaces {}; routes {}",
+                                number ? std::to_string(*number) : unreadable,
+                                process.interfaces ? listed(*process.interfaces) : unreadable,
+                                process.routes ? listed(routes, 4) : unreadable));
+  }
+  page.rows(process.role == "given" ? "--pid" : process.role, lines);
 }
 
 void add_running(Page& page, const Running& running, const Applied& applied) {
   page.heading("Running");
   page.row("control", running.control);
   add_process(page, running.proxy);
+  const SelfCheck& check = running.proxy_self_check;
+  page.row("", fmt::format("{}, {}, {}", check.dumpable ? "dumpable" : "not dumpable",
+                           running.proxy.tracer == 0 ? "not traced" : "may be traced",
+                           check.can_exec ? "can start programs" : "cannot start programs"));
+  if (running.helper) add_process(page, *running.helper);
   for (const Process& process : running.processes) add_process(page, process);
   for (const FileCheck& check : running.files) {
     const char* state = check.policy ? "not what is loaded" : "unreadable";

@@ -1,11 +1,10 @@
 #include "sandbox/run/channel.hpp"
 
 #include <poll.h>
-#include <sys/socket.h>
 
-#include <array>
 #include <cerrno>
-#include <cstring>
+
+#include "proxy/io/descriptor_passing.hpp"
 
 namespace egressd {
 namespace {
@@ -22,11 +21,7 @@ struct Header {
 template <typename Call>
 bool transfer(int socket, short readiness, char* bytes, std::size_t size, const Call& call) {
   while (size > 0) {
-    iovec part{bytes, size};
-    msghdr message{};
-    message.msg_iov = &part;
-    message.msg_iovlen = 1;
-    const ssize_t done = call(message);
+    const ssize_t done = call(std::span(bytes, size));
     if (done == 0 || (done < 0 && errno != EAGAIN && errno != EINTR)) return false;
     if (done < 0) {
       pollfd watched{.fd = socket, .events = readiness};
@@ -39,14 +34,6 @@ bool transfer(int socket, short readiness, char* bytes, std::size_t size, const 
   return true;
 }
 
-struct Control {
-  void attach_to(msghdr& message) {
-    message.msg_control = bytes.data();
-    message.msg_controllen = bytes.size();
-  }
-  alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(int))> bytes{};
-};
-
 }  // namespace
 
 bool send_message(int socket, const Message& message) {
@@ -54,32 +41,21 @@ bool send_message(int socket, const Message& message) {
                       static_cast<std::uint32_t>(message.text.size())};
   std::string bytes(reinterpret_cast<const char*>(&header), sizeof header);
   bytes += message.text;
-  int descriptor = message.descriptor.get();
-  return transfer(socket, POLLOUT, bytes.data(), bytes.size(), [socket, &descriptor](msghdr part) {
-    Control control;
-    if (descriptor >= 0) {
-      control.attach_to(part);
-      const cmsghdr rights{CMSG_LEN(sizeof descriptor), SOL_SOCKET, SCM_RIGHTS};
-      std::memcpy(control.bytes.data(), &rights, sizeof rights);
-      std::memcpy(control.bytes.data() + CMSG_LEN(0), &descriptor, sizeof descriptor);
-    }
-    const ssize_t sent = sendmsg(socket, &part, MSG_NOSIGNAL);
-    if (sent > 0) descriptor = -1;
+  std::span descriptors(&message.descriptor, message.descriptor ? 1 : 0);
+  const auto send = [socket, &descriptors](std::span<char> part) {
+    const ssize_t sent = send_with_descriptors(socket, {part.data(), part.size()}, descriptors);
+    if (sent > 0) descriptors = {};
     return sent;
-  });
+  };
+  return transfer(socket, POLLOUT, bytes.data(), bytes.size(), send);
 }
 
 std::optional<Message> receive_message(int socket) {
   Message message;
-  const auto receive = [socket, &message](msghdr part) {
-    Control control;
-    control.attach_to(part);
-    const ssize_t received = recvmsg(socket, &part, MSG_CMSG_CLOEXEC);
-    if (received > 0 && part.msg_controllen >= CMSG_LEN(sizeof(int))) {
-      int descriptor = -1;
-      std::memcpy(&descriptor, control.bytes.data() + CMSG_LEN(0), sizeof descriptor);
-      message.descriptor = FileDescriptor(descriptor);
-    }
+  const auto receive = [socket, &message](std::span<char> part) {
+    std::vector<FileDescriptor> descriptors;
+    const ssize_t received = receive_with_descriptors(socket, part, descriptors);
+    if (!descriptors.empty()) message.descriptor = std::move(descriptors.front());
     return received;
   };
   Header header{};

@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <sched.h>
-#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -11,6 +10,7 @@
 #include <stdexcept>
 
 #include "proxy/io/signals.hpp"
+#include "sandbox/confine/confine.hpp"
 #include "sandbox/run/failure.hpp"
 #include "sandbox/run/privileges.hpp"
 
@@ -38,7 +38,7 @@ GuestProcess::GuestProcess(const Confinement& confinement,
   if (child == 0) run_init(inits_end.get(), confinement, command, callers_mask);
   init_ = static_cast<pid_t>(child);
   // No core file with the secrets in it, in a folder that the next command can read.
-  prctl(PR_SET_DUMPABLE, 0);
+  hide_memory();
 }
 
 // The kernel reports init's end only when every other process of the namespace is gone.

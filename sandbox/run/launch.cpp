@@ -16,6 +16,7 @@
 #include "proxy/io/notice.hpp"
 #include "proxy/server.hpp"
 #include "proxy/upstream/parent_proxy.hpp"
+#include "sandbox/helper/process.hpp"
 #include "sandbox/inspect/responder.hpp"
 #include "sandbox/run/guest_process.hpp"
 #include "sandbox/run/layout.hpp"
@@ -247,10 +248,20 @@ std::unique_ptr<SocketFile> try_to_register(const Preparation& prepared, const s
   return nullptr;
 }
 
+bool names_a_program(const Configuration& configuration) {
+  return std::ranges::any_of(
+      with_proxy_login(configuration.credentials, configuration.upstream),
+      [](const CredentialSettings& one) { return std::holds_alternative<ExecSource>(one.source); });
+}
+
 int run_guest(const Configuration& configuration, const LaunchOptions& options,
               const Preparation& prepared, RefusalReport& report) {
   const Confinement& confinement = prepared.confinement;
   GuestProcess guest(confinement, options.command);
+  // Root keeps its reach into other users' folders, where its log and a learned policy may be.
+  const Demotion demotion{.keeps_file_capabilities = true};
+  std::optional<helper::HelperProcess> helper;
+  if (names_a_program(configuration)) helper.emplace(configuration, demotion);
   const Authority authority = Authority::ephemeral();
   const Environment variables = guest_environment(prepared, configuration, options);
   const auto observe = [&report, &options](const Record& record) {
@@ -258,16 +269,20 @@ int run_guest(const Configuration& configuration, const LaunchOptions& options,
     if (options.is_quiet) return;
     if (const auto line = report.note(record)) say(*line);
   };
-  Server server(configuration, authority, guest.confine(inside_files(authority), variables),
+  std::vector<Listener> listeners = guest.confine(inside_files(authority), variables);
+  const auto control =
+      try_to_register(prepared, configuration.sandboxes.front().name, options.is_quiet);
+  confine_proxy(demotion, ProxyRole::launcher);
+  Server server(configuration, authority, std::move(listeners),
                 {.observe = observe,
                  .host_addresses = confinement.network.host_addresses,
                  .fetches_ahead = false,
-                 .defers_system_roots = !prepared.inherited.contains("SSL_CERT_FILE")});
-  const auto control =
-      try_to_register(prepared, configuration.sandboxes.front().name, options.is_quiet);
-  const Task<> responder = control ? inspect::respond(server, control->take_listener(),
-                                                      {&confinement, guest.network_namespace()})
-                                   : Task<>();
+                 .defers_system_roots = !prepared.inherited.contains("SSL_CERT_FILE"),
+                 .programs = helper ? &*helper : nullptr});
+  const inspect::Launched launched{demotion.keeps_file_capabilities, helper.has_value(),
+                                   &confinement, guest.network_namespace()};
+  const Task<> responder =
+      control ? inspect::respond(server, control->take_listener(), launched) : Task<>();
   Task<> supervision = guest.supervise(server.loop());
   if (!supervision.await_ready()) server.run();
   supervision.await_resume();

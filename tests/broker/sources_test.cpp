@@ -123,7 +123,8 @@ class Scripted final : public HttpClient {
 
 // A source whose login secret is a variable that is always set.
 FetchResult fetch_from_vault(const char* answer) {
-  const auto source = make_source(read_from(vault("path = 'p', token.env = 'PATH'")).value());
+  const auto source =
+      make_source(read_from(vault("path = 'p', token.env = 'PATH'")).value(), "a", nullptr);
   const Scripted http({{200, {}, answer}});
   return source->fetch({"a", "", http, {}});
 }

@@ -27,6 +27,7 @@ struct Scene {
     const auto process = [&hardened](const char* role, std::uint64_t network) {
       Process made{role, 9, "name", hardened, network, Names{"lo"}, std::vector<Route>()};
       made.taps.emplace();
+      made.tracer = 0;
       return made;
     };
     running = {.proxy = process("proxy", 1),
@@ -34,7 +35,8 @@ struct Scene {
                .own_namespace = 2,
                .run_namespace = 3,
                .processes = {process("given", 3)},
-               .files = {{"egressd.toml", applied.policy}}};
+               .files = {{"egressd.toml", applied.policy}},
+               .proxy_self_check = {.dumpable = false, .can_exec = false}};
     if (is_run) {
       applied.confinement = AppliedConfinement{hardened};
       return;
@@ -99,6 +101,38 @@ TEST(Inspect, EachDifferenceAndEachGapFailsAlone) {
          {"policy_unreadable", [](Scene& s) { s.running.files[0].policy.reset(); }},
          {"restart_needed", [](Scene& s) { s.running.needs_restart = {"log"}; }}});
   }
+}
+
+TEST(Inspect, TheProxyIsHeldToItsConfinementWhateverItStartedWith) {
+  const auto from_the_start = [](const std::function<void(Privileges&)>& spoil) {
+    return [spoil](Scene& s) {
+      spoil(*s.running.proxy.privileges);
+      spoil(*s.running.proxy_started_with);
+    };
+  };
+  const auto with_helper = [](const std::function<void(Process&)>& spoil) {
+    return [spoil](Scene& s) {
+      s.running.proxy_self_check.has_helper = true;
+      s.running.helper = s.running.proxy;
+      EXPECT_THAT(s.ids(), IsEmpty());
+      spoil(*s.running.helper);
+    };
+  };
+  expect_each_alone(
+      false, {{"capabilities",
+               from_the_start([](Privileges& p) { p.capabilities["permitted"].bits = 1; })},
+              {"no_new_privs", from_the_start([](Privileges& p) { p.no_new_privs = false; })},
+              {"seccomp", from_the_start([](Privileges& p) { p.seccomp = 0; })},
+              {"dumpable", [](Scene& s) { s.running.proxy_self_check.dumpable = true; }},
+              {"can_exec", [](Scene& s) { s.running.proxy_self_check.can_exec = true; }},
+              {"traced", [](Scene& s) { s.running.proxy.tracer = 7; }},
+              {"unreadable", [](Scene& s) { s.running.proxy.tracer.reset(); }},
+              {"helper", [](Scene& s) { s.running.proxy_self_check.has_helper = true; }},
+              {"helper", with_helper([](Process& p) { p.privileges.reset(); })},
+              {"uid", with_helper([](Process& p) { p.privileges->uids = {0}; })},
+              {"capabilities",
+               with_helper([](Process& p) { p.privileges->capabilities["ambient"].bits = 1; })},
+              {"traced", with_helper([](Process& p) { p.tracer = 7; })}});
 }
 
 TEST(Inspect, ARunIsHeldToExactlyWhatWasApplied) {

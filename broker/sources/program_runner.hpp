@@ -1,0 +1,33 @@
+// How from.exec reaches its program. The proxy cannot start one, so another process does.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <tl/expected.hpp>
+
+#include "broker/secret_text.hpp"
+#include "broker/sources/http_client.hpp"
+
+namespace egressd {
+
+struct ExecSource;
+
+// Stands for one credential's program, arguments and folder, and cannot be turned back into them.
+std::string program_key(std::string_view credential, const ExecSource& source);
+
+// Any thread may call it, and each call blocks. An error completes "the program NAME ...".
+class ProgramRunner {
+ public:
+  ProgramRunner() = default;
+  ProgramRunner(const ProgramRunner&) = delete;
+  ProgramRunner& operator=(const ProgramRunner&) = delete;
+  virtual ~ProgramRunner() = default;
+
+  // Settles which file it is, so nothing that is put on PATH later can take its place.
+  virtual tl::expected<void, std::string> find(std::string_view key) const = 0;
+  // Returns what it printed.
+  virtual tl::expected<SecretText, std::string> run(std::string_view key, std::string_view sandbox,
+                                                    const Patience& patience) const = 0;
+};
+
+}  // namespace egressd
