@@ -215,10 +215,10 @@ void add_running(Page& page, const Running& running, const Applied& applied) {
   page.heading("Running");
   page.row("control", running.control);
   add_process(page, running.proxy);
-  const SelfCheck& check = running.proxy_self_check;
-  page.row("", fmt::format("{}, {}, {}", check.dumpable ? "dumpable" : "not dumpable",
+  const SelfCheck& own = running.proxy_self_check;
+  page.row("", fmt::format("{}, {}, {}", own.dumpable ? "dumpable" : "not dumpable",
                            running.proxy.tracer == 0 ? "not traced" : "may be traced",
-                           check.can_exec ? "can start programs" : "cannot start programs"));
+                           own.can_exec ? "can start programs" : "cannot start programs"));
   if (running.helper) add_process(page, *running.helper);
   for (const Process& process : running.processes) add_process(page, process);
   for (const FileCheck& check : running.files) {
