@@ -6,35 +6,25 @@
 #include <netinet/tcp.h>
 #include <openssl/err.h>
 #include <openssl/ssl.h>
+#include <poll.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include <algorithm>
+#include <array>
 #include <cerrno>
-#include <chrono>
-#include <cstring>
 #include <system_error>
-#include <thread>
+
+#include "bench/load/checks.hpp"
 
 namespace egressd {
 namespace {
 
-constexpr std::size_t buffer_bytes = 16384;  // One TLS record, and the longest head.
-constexpr std::string_view end_of_head = "\r\n\r\n";
-// A slow reader starts with a stall, in which a proxy without back-pressure fills its memory.
-constexpr std::chrono::seconds slow_reader_stall{1};
+constexpr std::array<unsigned char, 3> only_http2{2, 'h', '2'};
 
 tl::unexpected<std::string> failure(std::string_view step) {
   std::string reason = errno == 0 ? "connection closed" : std::generic_category().message(errno);
   if (const char* tls_reason = ERR_reason_error_string(ERR_get_error())) reason = tls_reason;
   return tl::make_unexpected(fmt::format("{}: {}", step, reason));
-}
-
-LoadResult<> expect_ok(std::string_view step, std::string_view head) {
-  if (head.starts_with("HTTP/1.1 200 ")) return {};
-  std::string line(head.substr(0, std::min<std::size_t>(head.find('\r'), 100)));
-  std::ranges::replace_if(line, [](char byte) { return byte < ' ' || byte > '~'; }, '?');
-  return tl::make_unexpected(fmt::format("{}: expected status 200, got '{}'", step, line));
 }
 
 LoadResult<int> dial(const LoadTarget& target) {
@@ -81,13 +71,7 @@ LoadResult<ClientContext> make_client_context(const std::string& ca_file) {
 }
 
 Connection::Connection(const LoadTarget& target, ClientContext context)
-    : target_(target),
-      context_(std::move(context)),
-      request_(fmt::format("GET {} HTTP/1.1\r\nHost: {}\r\nUser-Agent: egressd-load\r\n"
-                           "Accept: */*\r\n\r\n",
-                           target.path, target.host)),
-      buffer_(buffer_bytes),
-      tls_(nullptr, close_tls) {}
+    : target_(target), context_(std::move(context)), tls_(nullptr, close_tls) {}
 
 LoadResult<> Connection::open() {
   tls_.reset(SSL_new(context_.get()));
@@ -102,10 +86,17 @@ LoadResult<> Connection::open() {
     if (auto tunnel = open_tunnel(*socket); !tunnel) return tunnel;
   }
   errno = 0;
+  if (target_.http2 && SSL_set_alpn_protos(tls_.get(), only_http2.data(), only_http2.size()) != 0) {
+    return failure("ALPN");
+  }
   if (SSL_set_tlsext_host_name(tls_.get(), target_.host.c_str()) != 1 ||
       SSL_set1_host(tls_.get(), target_.host.c_str()) != 1 || SSL_connect(tls_.get()) != 1) {
     return failure("handshake");
   }
+  const unsigned char* protocol = nullptr;
+  unsigned protocol_size = 0;
+  SSL_get0_alpn_selected(tls_.get(), &protocol, &protocol_size);
+  if (target_.http2 && protocol_size == 0) return tl::make_unexpected("handshake: no HTTP/2");
   return {};
 }
 
@@ -115,24 +106,22 @@ LoadResult<> Connection::open_tunnel(int socket) {
   if (send(socket, request.data(), request.size(), 0) != std::ssize(request)) {
     return failure("CONNECT");
   }
+  std::array<char, 4096> buffer{};
   std::string_view head;
   while (head.find(end_of_head) == std::string_view::npos) {
     errno = 0;
-    const auto count = recv(socket, buffer_.data() + head.size(), buffer_.size() - head.size(), 0);
+    const auto count = recv(socket, buffer.data() + head.size(), buffer.size() - head.size(), 0);
     if (count <= 0) return failure("CONNECT");
-    head = {buffer_.data(), head.size() + static_cast<std::size_t>(count)};
+    head = {buffer.data(), head.size() + static_cast<std::size_t>(count)};
   }
   return expect_ok("CONNECT", head);
 }
 
-LoadResult<> Connection::fetch() {
+LoadResult<> Connection::write(std::string_view bytes) {
   std::size_t written = 0;
-  if (SSL_write_ex(tls_.get(), request_.data(), request_.size(), &written) != 1) {
+  if (SSL_write_ex(tls_.get(), bytes.data(), bytes.size(), &written) != 1)
     return failure("request");
-  }
-  const auto received = read_head();
-  if (!received) return tl::make_unexpected(received.error());
-  return read_body(*received);
+  return {};
 }
 
 LoadResult<std::string_view> Connection::read_some(std::span<char> into) {
@@ -142,37 +131,9 @@ LoadResult<std::string_view> Connection::read_some(std::span<char> into) {
   return std::string_view(into.data(), count);
 }
 
-// Returns how many bytes of the body came with the head.
-LoadResult<std::uint64_t> Connection::read_head() {
-  std::string_view bytes;
-  while (bytes.find(end_of_head) == std::string_view::npos) {
-    if (bytes.size() == buffer_.size()) return tl::make_unexpected("reply: the head is too long");
-    const auto more = read_some(std::span(buffer_).subspan(bytes.size()));
-    if (!more) return tl::make_unexpected(more.error());
-    bytes = {buffer_.data(), bytes.size() + more->size()};
-  }
-  std::string head(bytes.substr(0, bytes.find(end_of_head) + end_of_head.size()));
-  if (auto status = expect_ok("reply", head); !status) return tl::make_unexpected(status.error());
-  const auto length = fmt::format("\r\nContent-Length: {}\r\n", target_.body_bytes);
-  if (strcasestr(head.c_str(), length.c_str()) == nullptr) {
-    return tl::make_unexpected(fmt::format("reply: Content-Length is not {}", target_.body_bytes));
-  }
-  return bytes.size() - head.size();
-}
-
-LoadResult<> Connection::read_body(std::uint64_t received) {
-  const auto start = std::chrono::steady_clock::now() + slow_reader_stall;
-  while (received < target_.body_bytes) {
-    if (target_.read_rate != 0) {
-      const double due = static_cast<double>(received) / static_cast<double>(target_.read_rate);
-      std::this_thread::sleep_until(start + std::chrono::duration<double>(due));
-    }
-    const auto more = read_some(buffer_);
-    if (!more) return tl::make_unexpected(fmt::format("{} after {} bytes", more.error(), received));
-    received += more->size();
-  }
-  if (received > target_.body_bytes) return tl::make_unexpected("reply: the body is too long");
-  return {};
+bool Connection::is_open() const {
+  pollfd watch{.fd = SSL_get_fd(tls_.get()), .events = POLLRDHUP};
+  return poll(&watch, 1, 0) == 0;
 }
 
 }  // namespace egressd

@@ -19,15 +19,23 @@ void declare_options(CLI::App& app, Workload& workload) {
   app.add_option("--path", target.path, "What to GET");
   app.add_option("--ca", target.ca_file, "The only CA to trust")->required();
   app.add_option("--body-bytes", target.body_bytes, "The length of every reply")->required();
+  app.add_option("--body-start", target.body_start, "What every reply's body starts with");
+  app.add_option("--authorization", target.authorization, "The value of a header to send");
+  auto* http2 = app.add_flag("--http2", target.http2, "Speak HTTP/2");
+  app.add_option("--streams", target.streams, "Send each request this many times at once")
+      ->check(CLI::Range(1, 100))
+      ->needs(http2);
   app.add_option("--read-rate", target.read_rate,
-                 "Stall for a second, then read this many bytes a second; 0 for no limit");
+                 "Stall for a second, then read this many bytes a second; 0 for no limit")
+      ->excludes(http2);
   app.add_option("--connections", workload.connections, "Connections at once")
       ->check(CLI::Range(1, 1000));
   app.add_option("--requests", workload.requests, "Measured requests on each connection")
       ->check(CLI::Range(1, 10'000'000));
   app.add_option("--warm-up", workload.warm_up, "Requests on each connection before those");
   app.add_flag("--reconnect", workload.reconnect, "Open a new connection for every request");
-  app.add_option("--cpu-of", workload.watched, "Report the CPU time of these processes");
+  app.add_flag("--hold", workload.hold, "Like --reconnect, but leave every connection open");
+  app.add_option("--watch", workload.watched, "Report the CPU time and memory of these processes");
 }
 
 void give_up(int /*signal*/) {
@@ -55,12 +63,14 @@ int main(int argc, char** argv) {
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGALRM, egressd::give_up);
   alarm(timeout);
-  const auto usage = egressd::run_workload(workload);
-  if (!usage) {
-    fmt::print(stderr, "egressd-load: {}\n", usage.error());
+  const auto cost = egressd::run_workload(workload);
+  if (!cost) {
+    fmt::print(stderr, "egressd-load: {}\n", cost.error());
     return 1;
   }
-  const auto requests = std::uint64_t{workload.connections} * workload.requests;
-  fmt::print("{{\"requests\": {}, \"bytes\": {}, \"seconds\": {:.6f}, \"cpu_seconds\": {:.6f}}}\n",
-             requests, requests * workload.target.body_bytes, usage->seconds, usage->cpu_seconds);
+  fmt::print(R"({{"requests":{},"bytes":{},"cpu_seconds":{},"resident_growth":{},)"
+             R"("p50_seconds":{},"p99_seconds":{}}})"
+             "\n",
+             cost->requests, cost->requests * workload.target.body_bytes, cost->cpu_seconds,
+             cost->resident_growth, cost->p50_seconds, cost->p99_seconds);
 }

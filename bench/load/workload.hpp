@@ -7,7 +7,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "bench/load/connection.hpp"
+#include "bench/load/target.hpp"
 
 namespace egressd {
 
@@ -17,15 +17,20 @@ struct Workload {
   unsigned requests = 1;  // On each connection.
   unsigned warm_up = 0;   // Likewise.
   bool reconnect = false;
-  std::vector<pid_t> watched;  // The processes whose CPU time is reported.
+  bool hold = false;           // Reconnect, and keep the earlier connections open to the end.
+  std::vector<pid_t> watched;  // The processes whose CPU time and memory are reported.
 };
 
-struct TimeSpent {
-  double seconds = 0;
+struct WorkloadCost {
+  std::uint64_t requests = 0;
   double cpu_seconds = 0;
+  std::int64_t resident_growth = 0;  // In bytes.
+  // Of the time from sending a request to having its whole reply.
+  double p50_seconds = 0;
+  double p99_seconds = 0;
 };
 
-// Fails if any one request does.
-LoadResult<TimeSpent> run_workload(const Workload& workload);
+// Fails if any one request does, or if a held connection is closed.
+LoadResult<WorkloadCost> run_workload(const Workload& workload);
 
 }  // namespace egressd
