@@ -1,54 +1,107 @@
-"""The proxies under test. To add one, write a function that starts it and add a row to PEERS.
+"""The programs under test. To add one, write a function that starts it and add a row to PEERS.
 
-Each must do the same work: terminate TLS, check the host, set the Authorization header, log a
-line to a file, and encrypt again to an origin whose certificate it verifies.
+Each proxy must do the same work: terminate TLS, check the host, set the Authorization header, log
+a line to a file, and encrypt again to an origin whose certificate it verifies.
 """
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from .testbed import HOST, TOKEN, Testbed
+from .processes import Command, run, server
+from .testbed import HOST, TOKEN, Testbed, dnsmasq_command
 
-SUBJECT, BASELINE, CONTROL = "egressd", "nginx", "nginx (control)"
+SUBJECT, CONTROL, AGAINST = "egressd", "control", "against"
+OTHER_HOSTS = 88  # They bring the policy to 100 rules.
 
 
 @dataclass(frozen=True)
 class Proxy:
-    pids: list[int]
+    pid: int
     port: int
     ca_file: Path
-    tunnel: bool  # Reached through CONNECT.
+    tunnel: bool = False  # Reached through CONNECT.
+    masks: bool = False
+    share: float = 1  # Of the load. A slow peer gets less.
+    dns_port: int = 0
+    dns_log: Path = Path()
 
 
-def filler_rules() -> str:
-    """98 rules that do not match, nine of them on the origin's own host."""
-    hosts = [f"service-{number}.example" for number in range(89)] + [HOST] * 9
-    return "".join(
-        f'[[allow]]\nhost = "{host}"\npaths = ["/v{number}/*/items/**"]\n'
-        for number, host in enumerate(hosts)
-    )
+def write_policy(bed: Testbed, home: Path, port: int, other_hosts: int = OTHER_HOSTS) -> Path:
+    """The first rules do not match, and nine of those are on the origin's own host."""
+    hosts = [f"service-{number}.example" for number in range(other_hosts)] + [HOST] * 9
+    rules = "".join(f'[[allow]]\nhost = "{host}"\npaths = ["/v{number}/*/items/**"]\n'
+                    for number, host in enumerate(hosts))
+    (home / "token").touch(mode=0o600)
+    (home / "token").write_text(TOKEN)
+    return bed.write(home, "egressd.toml", port=port, dns_port=port + 1, rules=rules)
 
 
 @contextmanager
 def egressd(bed: Testbed, home: Path, port: int) -> Iterator[Proxy]:
-    (home / "token").touch(mode=0o600)
-    (home / "token").write_text(TOKEN)
-    (home / "egressd.toml").write_text(bed.render("egressd.toml", port=port, rules=filler_rules()))
-    command: list[str | Path] = [bed.egressd, "serve", "-c", home / "egressd.toml"]
-    with bed.server(command, home, bed.proxy_cpu, "127.0.0.1", port) as pid:
-        yield Proxy([pid], port, home / "ca" / "ca.pem", tunnel=True)
+    command: Command = [bed.egressd, "serve", "-c", write_policy(bed, home, port)]
+    with server(command, home, bed.proxy_cpu, "127.0.0.1", port) as pid:
+        yield Proxy(pid, port, home / "ca" / "ca.pem", tunnel=True, masks=True,
+                    dns_port=port + 1, dns_log=home / "decisions.jsonl")
+
+
+def other_egressd(bed: Testbed, home: Path, port: int) -> AbstractContextManager[Proxy]:
+    assert bed.against
+    return egressd(replace(bed, egressd=bed.against), home, port)
 
 
 @contextmanager
 def nginx(bed: Testbed, home: Path, port: int) -> Iterator[Proxy]:
     with bed.nginx("proxy.conf", home, bed.proxy_cpu, "127.0.0.1", port) as pid:
-        yield Proxy([pid], port, bed.folder / "ca.pem", tunnel=False)
+        yield Proxy(pid, port, bed.folder / "ca.pem")
 
 
+@contextmanager
+def peer_server(bed: Testbed, home: Path, port: int, command: Command) -> Iterator[Proxy]:
+    settings = f"OPENSSL_CONF={bed.write(home, 'openssl.cnf')}"
+    with server(["env", settings, *command], home, bed.proxy_cpu, "127.0.0.1", port) as pid:
+        yield Proxy(pid, port, bed.folder / "ca.pem")
+
+
+def haproxy(bed: Testbed, home: Path, port: int) -> AbstractContextManager[Proxy]:
+    configuration = bed.write(home, "haproxy.cfg", port=port)
+    return peer_server(bed, home, port, ["haproxy", "-db", "-f", configuration])
+
+
+@contextmanager
+def squid(bed: Testbed, home: Path, port: int) -> Iterator[Proxy]:
+    # Its shared memory would outlive it in the machine's own folder.
+    run(["mount", "-t", "tmpfs", "squid", "/dev/shm"])
+    # As root it changes to a user that cannot read our files, and that may not exist here.
+    command: Command = ["unshare", "--map-user=1", "--map-group=1",
+                        "squid", "-N", "-d1", "-f", bed.write(home, "squid.conf", port=port)]
+    with peer_server(bed, home, port, command) as proxy:
+        yield replace(proxy, tunnel=True, share=0.3)
+
+
+@contextmanager
+def mitmproxy(bed: Testbed, home: Path, port: int) -> Iterator[Proxy]:
+    bed.write(home, "mitmproxy.yaml", port=port).rename(home / "config.yaml")
+    with peer_server(bed, home, port, ["mitmdump", "--set", f"confdir={home}"]) as proxy:
+        yield replace(proxy, tunnel=True, share=0.05)
+
+
+@contextmanager
+def dnsmasq(bed: Testbed, home: Path, port: int) -> Iterator[Proxy]:
+    command = [*dnsmasq_command(port), "--log-queries", "--log-facility=-"]
+    with peer_server(bed, home, port, command) as proxy:
+        yield replace(proxy, dns_port=port, dns_log=home / "output")
+
+
+# Each may use its port and the next.
 PEERS: dict[str, Callable[[Testbed, Path, int], AbstractContextManager[Proxy]]] = {
     SUBJECT: egressd,
-    BASELINE: nginx,
-    CONTROL: nginx,
+    CONTROL: egressd,
+    AGAINST: other_egressd,
+    "nginx": nginx,
+    "haproxy": haproxy,
+    "squid": squid,
+    "mitmproxy": mitmproxy,
+    "dnsmasq": dnsmasq,
 }

@@ -1,57 +1,43 @@
-"""From samples to medians, verdicts and a Markdown table."""
+"""The results as a Markdown table."""
 
-from dataclasses import dataclass
 from statistics import median
 
-from .measures import Measure
-from .peers import BASELINE, CONTROL, SUBJECT
+from .measures import Target
+from .peers import CONTROL, PEERS, SUBJECT
+from .results import Result, rounded, spread
 
-CONTROL_TOLERANCE = 0.05
-
-
-@dataclass(frozen=True)
-class Result:
-    measure: Measure
-    samples: dict[str, list[float]]  # For each peer, one sample per round.
-
-    def ratio(self, peer: str) -> float:
-        rounds = zip(self.samples[peer], self.samples[BASELINE], strict=True)
-        return median(sample / baseline for sample, baseline in rounds)
-
-    def targets(self) -> dict[str, bool]:
-        """Each target in words, and whether it was met."""
-        targets = {}
-        if (ratio := self.measure.ratio_at_most) is not None:
-            targets[f"at most {ratio}x"] = self.ratio(SUBJECT) <= ratio
-        if (value := self.measure.value_under) is not None:
-            targets[f"under {value}"] = median(self.samples[SUBJECT]) < value
-        return targets
-
-    def noisy(self) -> bool:
-        return CONTROL in self.samples and abs(self.ratio(CONTROL) - 1) > CONTROL_TOLERANCE
-
-    def cell(self, peer: str) -> str:
-        if peer not in self.samples:
-            return ""
-        if peer == CONTROL:
-            return f"{self.ratio(peer):.2f}x"
-        value = median(self.samples[peer])
-        text = f"{value:.3g}" if value < 100 else f"{value:.0f}"
-        has_ratio = peer != BASELINE and BASELINE in self.samples
-        return f"{text} ({self.ratio(peer):.2f}x)" if has_ratio else text
+LEGEND = ("Medians of the rounds. In brackets, egressd's figure over that program's. "
+          "± is half the interquartile range.")
+VERDICTS = {True: "met", False: "**missed**", None: "not measured"}
 
 
-def table(results: list[Result], peers: list[str]) -> str:
+def cell(result: Result, peer: str) -> str:
+    if peer not in result.samples:
+        return ""
+    samples = result.samples[peer]
+    value, several = rounded(median(samples)), len(samples) > 1
+    if peer == SUBJECT:
+        return f"{value} ±{spread(samples) / median(samples):.0%}" if several else value
+    ratios = result.ratios(peer)
+    ratio = f"{median(ratios):.2f}x" + (f" ±{spread(ratios):.2f}" if several else "")
+    return f"({ratio})" if peer == CONTROL else f"{value} ({ratio})"
+
+
+def verdict(result: Result, target: Target) -> str:
+    bound = rounded(target.bound) + (f"x {target.peer}" if target.peer else "")
+    return f"{target.relation} {bound}: {VERDICTS[result.meets(target)]}"
+
+
+def table(results: list[Result]) -> str:
+    peers = [peer for peer in PEERS if any(peer in result.samples for result in results)]
     rows = [["Measure", *peers, "Target"]]
     for result in results:
-        targets = result.targets().items()
-        verdicts = (f"{text}: {'met' if met else 'MISSED'}" for text, met in targets)
-        rows.append([result.measure.title, *map(result.cell, peers), "; ".join(verdicts)])
+        verdicts = "; ".join(verdict(result, target) for target in result.figure.targets)
+        rows.append([result.figure.title, *(cell(result, peer) for peer in peers), verdicts])
     widths = [max(map(len, column)) for column in zip(*rows)]
     rows.insert(1, ["-" * width for width in widths])
     lines = ["| " + " | ".join(map(str.ljust, row, widths)) + " |" for row in rows]
-    lines += [
-        f"\n{result.measure.title}: the control is far from 1.00x. Run again on a quiet machine."
-        for result in results if result.noisy()
-    ]
+    lines += ["", LEGEND]
+    lines += [f"{result.figure.title}: the control is far from 1.00x. Run again on a quiet machine."
+              for result in results if result.noisy()]
     return "\n".join(lines)

@@ -2,14 +2,12 @@
 
 import functools
 import http.client
-import itertools
 import json
-import time
-from collections.abc import Callable
 from pathlib import Path
 
 from .peers import Proxy
-from .testbed import KIB, MIB, BenchError, Testbed, run
+from .processes import BenchError, Command, cpu_seconds, peak_mebibytes, pinned, run, server
+from .testbed import Testbed
 
 SANDBOXES, RULES = 1000, 100
 METRICS_PORT = 9464
@@ -41,34 +39,21 @@ def fetch(path: str) -> bytes:
         connection.close()
 
 
-def cpu_seconds(pid: int) -> float:
-    return time.clock_gettime(~pid << 3 | 2)  # The clock that clock_getcpuclockid(3) names.
-
-
 @functools.cache
 def hosts(bed: Testbed) -> tuple[Path, Path]:
     return write_host(bed.new_home(), 1), write_host(bed.new_home(), SANDBOXES)
 
 
-@functools.cache
-def round_of(bed: Testbed, _number: int) -> dict[str, float]:
+def sample(bed: Testbed, _: Proxy) -> dict[str, float]:
     one, many = hosts(bed)
-    figures: dict[str, float] = json.loads(run([
-        "taskset", "-c", str(bed.proxy_cpu), bed.generator.with_name("egressd-tenancy"), one, many,
-    ]))
-    command: list[str | Path] = [bed.egressd, "serve", "-c", many]
-    with bed.server(command, many.parent, bed.proxy_cpu, "127.0.0.1", METRICS_PORT) as pid:
+    figures: dict[str, float] = json.loads(
+        run(pinned(bed.proxy_cpu, [bed.programs / "egressd-tenancy", one, many])))
+    command: Command = [bed.egressd, "serve", "-c", many]
+    with server(command, many.parent, bed.proxy_cpu, "127.0.0.1", METRICS_PORT) as pid:
         fetch("/readyz")
         figures["ready_seconds"] = cpu_seconds(pid)
         if f"job-{SANDBOXES - 1:04}".encode() not in fetch("/metrics"):
             raise BenchError("the last sandbox has no metrics")
         figures["scrape_ms"] = (cpu_seconds(pid) - figures["ready_seconds"]) * 1e3
-        status = Path(f"/proc/{pid}/status").read_text()
-        figures["peak_mib"] = int(status.partition("VmHWM:")[2].split()[0]) * KIB / MIB
+        figures["peak_mib"] = peak_mebibytes(pid)
     return figures
-
-
-def figure(name: str) -> Callable[[Testbed, Proxy], float]:
-    """Samples one figure. A round yields all of them, so it is run once and shared."""
-    numbers = itertools.count()
-    return lambda bed, _: round_of(bed, next(numbers))[name]

@@ -1,47 +1,34 @@
-"""The scratch folder, the certificates, and the processes that a run starts."""
+"""The scratch folder, the certificates, and the origin."""
 
 import base64
-import os
 import random
-import socket
-import subprocess
 import tempfile
-import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from string import Template
+
+from .processes import Command, run, server
 
 HOST = "origin.example"
 ORIGIN_ADDRESS = "127.0.0.2"
 TOKEN = "bench-dummy-token-5f0c2a9e71d4b8360c1e"
 KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
 BODY_BYTES = {"small": KIB, "bulk": 32 * MIB, "huge": 2 * GIB}
-START_SECONDS = 10
 
 
-class BenchError(Exception):
-    """No figure could be taken."""
-
-
-def run(command: Sequence[str | Path]) -> str:
-    result = subprocess.run(command, capture_output=True, text=True, errors="replace")
-    if result.returncode != 0:
-        raise BenchError(result.stderr.strip() or f"{command[0]} ended with {result.returncode}")
-    return result.stdout
-
-
-def accepts_connections(address: str, port: int) -> bool:
-    with socket.socket() as probe:
-        return probe.connect_ex((address, port)) == 0
+def dnsmasq_command(port: int) -> Command:
+    return ["dnsmasq", "--no-daemon", "--conf-file=/dev/null", "--no-resolv", "--no-hosts",
+            f"--port={port}", f"--local=/{HOST}/", f"--host-record={HOST},{ORIGIN_ADDRESS},300"]
 
 
 @dataclass(frozen=True)
 class Testbed:
     folder: Path
     egressd: Path
-    generator: Path
+    programs: Path  # The folder of the benchmark's own programs.
+    against: Path | None  # Another egressd.
     proxy_cpu: int
     load_cpu: int  # The generator and the origin share it.
 
@@ -57,31 +44,15 @@ class Testbed:
         return Marks((Path(__file__).parent / "configs" / template).read_text()).substitute(
             values, folder=self.folder, host=HOST, origin=ORIGIN_ADDRESS, token=TOKEN)
 
-    @contextmanager
-    def server(self, command: Sequence[str | Path], home: Path, cpu: int, address: str,
-               port: int) -> Iterator[int]:
-        """Run a server on one CPU, and give its process id once it listens."""
-        output = home / "output"
-        with output.open("w") as file:
-            process = subprocess.Popen(["taskset", "-c", str(cpu), *command], stdout=file,
-                                       stderr=file, env={"PATH": f"{os.environ['PATH']}:/usr/sbin"})
-        try:
-            deadline = time.monotonic() + START_SECONDS
-            while not accepts_connections(address, port):
-                if process.poll() is not None or time.monotonic() > deadline:
-                    raise BenchError(f"{command[0]} did not start:\n{output.read_text()}")
-                time.sleep(0.02)
-            yield process.pid
-        finally:
-            process.kill()
-            process.wait()
+    def write(self, home: Path, template: str, **values: object) -> Path:
+        (home / template).write_text(self.render(template, home=home, **values))
+        return home / template
 
     @contextmanager
     def nginx(self, template: str, home: Path, cpu: int, address: str, port: int) -> Iterator[int]:
-        configuration = home / "nginx.conf"
-        configuration.write_text(self.render("nginx.conf", body=self.render(template, port=port)))
-        command: list[str | Path] = ["nginx", "-p", home, "-c", configuration]
-        with self.server(command, home, cpu, address, port) as pid:
+        configuration = self.write(home, "nginx.conf", body=self.render(template, port=port))
+        command: Command = ["nginx", "-p", home, "-c", configuration]
+        with server(command, home, cpu, address, port) as pid:
             yield pid
 
     @contextmanager
@@ -89,10 +60,8 @@ class Testbed:
         self.make_certificates()
         self.make_bodies()
         # A real name server, because a line in /etc/hosts has no lifetime for a proxy to cache.
-        dnsmasq = ["dnsmasq", "--no-daemon", "--conf-file=/dev/null", "--no-resolv", "--no-hosts",
-                   f"--local=/{HOST}/", f"--host-record={HOST},{ORIGIN_ADDRESS},300"]
         with (
-            self.server(dnsmasq, self.new_home(), self.load_cpu, "127.0.0.1", 53),
+            server(dnsmasq_command(53), self.new_home(), self.load_cpu, "127.0.0.1", 53),
             self.nginx("origin.conf", self.new_home(), self.load_cpu, ORIGIN_ADDRESS, 443),
         ):
             yield
@@ -105,13 +74,17 @@ class Testbed:
         run([*new, "-subj", f"/CN={HOST}", "-keyout", f"{leaf}.key", "-out", f"{leaf}.pem",
              "-CA", f"{ca}.pem", "-CAkey", f"{ca}.key", "-addext", f"subjectAltName=DNS:{HOST}",
              "-addext", "basicConstraints=CA:FALSE"])
+        (self.folder / "leaf-and-key.pem").write_text(
+            leaf.with_suffix(".pem").read_text() + leaf.with_suffix(".key").read_text())
 
     def make_bodies(self) -> None:
         files = self.folder / "www" / "files"
         files.mkdir(parents=True)
+        files.with_name("plain").symlink_to(files)
         # Text, not zeros, which would flatter the search for the secret in replies.
         text = base64.b64encode(random.Random(0).randbytes(BODY_BYTES["bulk"]))
         for name, size in BODY_BYTES.items():
             with open(files / name, "wb") as file:
-                file.write(text[:size])
+                # The secret in the bulk body shows whether a reply was masked.
+                file.write(((TOKEN.encode() if name == "bulk" else b"") + text)[:size])
                 file.truncate(size)  # Most of the huge one is a hole, which takes no disk.
