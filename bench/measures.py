@@ -62,7 +62,8 @@ MEASURES = {
         figure("cpu", "CPU µs per HTTP/2 request", Target("at most", 1, "nginx")),
     ], rounds=11, peers=(*COPIES, "nginx", "haproxy", "mitmproxy")),
     "idle": Measure(traffic.idle, [
-        figure("kib", "KiB per idle connection", Target("at most", 17)),
+        figure("kib", f"KiB per idle connection, at {traffic.IDLE_CONNECTIONS:,}",
+               Target("at most", 17)),
     ], peers=(SUBJECT, AGAINST, *PROXIES)),
     "decide": Measure(decide.sample, [
         figure("nanoseconds", "CPU ns to canonicalize and decide", Target("under", 1000)),

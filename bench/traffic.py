@@ -2,6 +2,7 @@
 
 import json
 import math
+import resource
 from dataclasses import dataclass
 
 from .peers import Proxy
@@ -10,6 +11,8 @@ from .testbed import BODY_BYTES, HOST, KIB, MIB, ORIGIN_ADDRESS, TOKEN, Testbed
 
 OWN_CREDENTIAL = ("--authorization", f"Bearer {TOKEN}")
 LEAST_ADDED_MICROSECONDS = 1.0  # Noise can make a difference negative, which has no ratio.
+# egressd takes two connections for every five descriptors, and the warm-up needs some.
+IDLE_CONNECTIONS = min(10_000, resource.getrlimit(resource.RLIMIT_NOFILE)[1] // 5 * 2 - 20)
 
 
 @dataclass(frozen=True)
@@ -82,7 +85,7 @@ def latency(bed: Testbed, proxy: Proxy) -> dict[str, float]:
 
 
 def idle(bed: Testbed, proxy: Proxy) -> dict[str, float]:
-    result = load(bed, proxy, "--hold", connections=4, requests=2500, warm_up=5)
+    result = load(bed, proxy, "--hold", connections=4, requests=IDLE_CONNECTIONS // 4, warm_up=5)
     return {"kib": result.resident_growth / result.requests / KIB}
 
 

@@ -19,7 +19,9 @@
 namespace egressd {
 namespace {
 
-constexpr std::array<unsigned char, 3> only_http2{2, 'h', '2'};
+// As real clients do, because mitmproxy repeats the offer to the origin, which has no HTTP/2.
+constexpr auto both_versions =
+    std::to_array<unsigned char>({2, 'h', '2', 8, 'h', 't', 't', 'p', '/', '1', '.', '1'});
 
 tl::unexpected<std::string> failure(std::string_view step) {
   std::string reason = errno == 0 ? "connection closed" : std::generic_category().message(errno);
@@ -86,7 +88,8 @@ LoadResult<> Connection::open() {
     if (auto tunnel = open_tunnel(*socket); !tunnel) return tunnel;
   }
   errno = 0;
-  if (target_.http2 && SSL_set_alpn_protos(tls_.get(), only_http2.data(), only_http2.size()) != 0) {
+  if (target_.http2 &&
+      SSL_set_alpn_protos(tls_.get(), both_versions.data(), both_versions.size()) != 0) {
     return failure("ALPN");
   }
   if (SSL_set_tlsext_host_name(tls_.get(), target_.host.c_str()) != 1 ||
@@ -96,7 +99,8 @@ LoadResult<> Connection::open() {
   const unsigned char* protocol = nullptr;
   unsigned protocol_size = 0;
   SSL_get0_alpn_selected(tls_.get(), &protocol, &protocol_size);
-  if (target_.http2 && protocol_size == 0) return tl::make_unexpected("handshake: no HTTP/2");
+  if (target_.http2 && protocol_size != both_versions[0])
+    return tl::make_unexpected("handshake: no HTTP/2");
   return {};
 }
 
