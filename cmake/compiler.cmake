@@ -50,8 +50,3 @@ if(EGRESSD_SANITIZE)
 elseif(NOT CMAKE_BUILD_TYPE STREQUAL "Debug")
   add_compile_options(-U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=3)
 endif()
-
-# ThreadSanitizer does not model Asio's fences. That can only add reports, not hide any.
-if(EGRESSD_SANITIZE MATCHES thread AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
-  set_source_files_properties(proxy/io/event_loop.cpp PROPERTIES COMPILE_OPTIONS -Wno-tsan)
-endif()

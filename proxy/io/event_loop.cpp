@@ -1,43 +1,129 @@
-// The one file that includes Asio, which is slow to compile.
+// Edge-triggered epoll. A descriptor is registered once, and most waits cost no system call.
 #include "proxy/io/event_loop.hpp"
 
-#include <boost/asio/io_context.hpp>
-#include <boost/asio/posix/basic_stream_descriptor.hpp>
-#include <boost/asio/post.hpp>
-#include <boost/asio/steady_timer.hpp>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <sys/timerfd.h>
+
+#include <array>
+#include <cerrno>
+#include <mutex>
+#include <span>
+#include <system_error>
+#include <vector>
 
 namespace egressd {
+namespace {
 
-namespace asio = boost::asio;
+constexpr std::size_t events_per_turn = 128;
+constexpr std::uint32_t failure_events = EPOLLERR | EPOLLHUP;
+// A read stops before the end of input, an error or urgent data, and no further event tells of it.
+constexpr std::uint32_t short_read_events = failure_events | EPOLLRDHUP | EPOLLPRI;
+
+int checked(int result, const char* call) {
+  if (result < 0) throw std::system_error(errno, std::generic_category(), call);
+  return result;
+}
+
+std::uint64_t tag_of(int number, std::uint32_t serial) {
+  return std::uint64_t{serial} << 32U | static_cast<std::uint32_t>(number);
+}
+
+}  // namespace
 
 struct EventLoop::Reactor {
-  asio::io_context context{1};
-  asio::steady_timer sweep_timer{context};
+  Reactor() {
+    const timespec interval{.tv_nsec = std::chrono::nanoseconds(sweep_interval).count()};
+    const itimerspec repeating{interval, interval};
+    checked(timerfd_settime(ticks.get(), 0, &repeating, nullptr), "timerfd_settime");
+    for (const int number : {doorbell.get(), ticks.get()}) {
+      epoll_event event{.events = EPOLLIN | EPOLLET, .data = {.u64 = tag_of(number, 0)}};
+      checked(epoll_ctl(epoll.get(), EPOLL_CTL_ADD, number, &event), "epoll_ctl");
+    }
+  }
+
+  std::vector<std::function<void()>> take_posted() {
+    const std::lock_guard lock(mutex);
+    return std::exchange(posted, {});
+  }
+
+  FileDescriptor epoll{checked(epoll_create1(EPOLL_CLOEXEC), "epoll_create1")};
+  // Never read: each write is an edge.
+  FileDescriptor doorbell{checked(eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC), "eventfd")};
+  FileDescriptor ticks{
+      checked(timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC), "timerfd_create")};
+  // By number. The kernel goes on reporting a closed one for as long as it has a duplicate.
+  std::vector<Descriptor*> descriptors;
+  std::uint32_t last_serial = 0;
+  bool is_stopped = false;
+
+  std::mutex mutex;
+  std::vector<std::function<void()>> posted;
 };
 
 EventLoop::EventLoop() : reactor_(std::make_unique<Reactor>()) {}
-EventLoop::~EventLoop() = default;
 
-template <typename Work>
-void EventLoop::handle(const Work& work) {
+// What is posted may own a descriptor.
+EventLoop::~EventLoop() { reactor_->take_posted(); }
+
+void EventLoop::run() {
   now_ = Clock::now();
-  work();
-  while (!ready_.empty()) {
-    const std::coroutine_handle<> coroutine = ready_.front().coroutine;
-    ready_.pop_front();
-    coroutine.resume();
+  sweep();
+  resume_ready();
+  while (!reactor_->is_stopped) take_turn();
+}
+
+void EventLoop::stop() { reactor_->is_stopped = true; }
+
+// Under the lock, since the work may be what lets this loop be destroyed.
+void EventLoop::post(std::function<void()> work) {
+  const std::lock_guard lock(reactor_->mutex);
+  reactor_->posted.push_back(std::move(work));
+  if (reactor_->posted.size() == 1) eventfd_write(reactor_->doorbell.get(), 1);
+}
+
+// All the events are noted before anything runs, so that streams of one connection share a write.
+void EventLoop::take_turn() {
+  Reactor& reactor = *reactor_;
+  std::array<epoll_event, events_per_turn> events;
+  const int count = epoll_wait(reactor.epoll.get(), events.data(), events.size(), -1);
+  if (count < 0 && errno == EINTR) return;
+  bool has_posted = false;
+  bool has_ticked = false;
+  for (const epoll_event& event :
+       std::span(events).first(static_cast<std::size_t>(checked(count, "epoll_wait")))) {
+    const std::uint64_t tag = event.data.u64;
+    const auto number = static_cast<std::uint32_t>(tag);
+    has_posted |= tag == tag_of(reactor.doorbell.get(), 0);
+    has_ticked |= tag == tag_of(reactor.ticks.get(), 0);
+    Descriptor* owner = number < reactor.descriptors.size() ? reactor.descriptors[number] : nullptr;
+    if (owner != nullptr && tag == tag_of(owner->get(), owner->serial_)) owner->note(event.events);
+  }
+  resume_ready();
+  if (has_posted) {
+    for (std::function<void()>& work : reactor.take_posted()) {
+      if (reactor.is_stopped) return;
+      now_ = Clock::now();
+      work();
+      resume_ready();
+      work = nullptr;
+    }
+  }
+  if (std::uint64_t ticks = 0;
+      has_ticked && !reactor.is_stopped && read(reactor.ticks.get(), &ticks, sizeof ticks) > 0) {
+    now_ = Clock::now();
+    sweep();
+    resume_ready();
   }
 }
 
-void EventLoop::run() {
-  handle([this] { sweep(); });
-  reactor_->context.run();
-}
-
-void EventLoop::stop() { reactor_->context.stop(); }
-
-void EventLoop::post(std::function<void()> work) {
-  asio::post(reactor_->context, [this, work = std::move(work)] { handle(work); });
+void EventLoop::resume_ready() {
+  while (!ready_.empty()) {
+    const std::coroutine_handle<> coroutine = ready_.front().coroutine;
+    ready_.pop_front();
+    now_ = Clock::now();
+    coroutine.resume();
+  }
 }
 
 void EventLoop::sweep() {
@@ -57,10 +143,6 @@ void EventLoop::sweep() {
     timer.expired_ = true;
     timer.on_expiry_();
   }
-  reactor_->sweep_timer.expires_after(sweep_interval);
-  reactor_->sweep_timer.async_wait([this](const boost::system::error_code& error) {
-    if (!error) handle([this] { sweep(); });
-  });
 }
 
 Task<> yield_turn(EventLoop& loop) {
@@ -69,48 +151,54 @@ Task<> yield_turn(EventLoop& loop) {
   co_await turn->wait();
 }
 
-// Shared with Asio's handlers, which may run after the Descriptor is gone.
-struct Descriptor::Registration {
-  Registration(asio::io_context& context, Descriptor* descriptor)
-      : stream(context), owner(descriptor) {}
-
-  asio::posix::basic_stream_descriptor<asio::io_context::executor_type> stream;
-  Descriptor* owner;
-};
-
 Descriptor::Descriptor(EventLoop& loop, FileDescriptor descriptor)
     : loop_(loop),
       activity_(loop),
-      number_(descriptor.get()),
-      registration_(std::make_shared<Registration>(loop.reactor_->context, this)) {
-  registration_->stream.assign(descriptor.get());
-  descriptor.release();
+      file_(std::move(descriptor)),
+      serial_(++loop.reactor_->last_serial) {
+  ask_kernel(EPOLL_CTL_ADD);
+  std::vector<Descriptor*>& all = loop_.reactor_->descriptors;
+  const auto number = static_cast<std::size_t>(get());
+  if (all.size() <= number) all.resize(number + 1);
+  all[number] = this;
 }
 
 Descriptor::~Descriptor() {
-  registration_->owner = nullptr;
-  boost::system::error_code ignored;
-  registration_->stream.close(ignored);  // NOLINT(bugprone-unused-return-value,cert-err33-c)
+  loop_.reactor_->descriptors[static_cast<std::size_t>(get())] = nullptr;
+}
+
+// The kernel then reports what holds now, even if it is not new.
+void Descriptor::ask_kernel(int operation) {
+  epoll_event event{
+      .events = EPOLLET | EPOLLIN | short_read_events | (has_watched_writing_ ? EPOLLOUT : 0U),
+      .data = {.u64 = tag_of(get(), serial_)}};
+  const int epoll = loop_.reactor_->epoll.get();
+  if (epoll_ctl(epoll, operation, get(), &event) == 0) return;
+  // An earlier duplicate of the same socket had this number.
+  checked(errno == EEXIST ? epoll_ctl(epoll, EPOLL_CTL_MOD, get(), &event) : -1, "epoll_ctl");
+}
+
+void Descriptor::note(std::uint32_t events) {
+  if ((events & short_read_events) != 0) reads_may_stop_short_ = true;
+  const bool can_now_read =
+      (events & (EPOLLIN | failure_events)) != 0 && !std::exchange(may_read_, true);
+  const bool can_now_write =
+      (events & (EPOLLOUT | failure_events)) != 0 && !std::exchange(may_write_, true);
+  if (can_now_read || can_now_write) activity_.raise();
 }
 
 void Descriptor::watch_readable() {
-  if (std::exchange(may_read_, false)) watch(true);
+  if (std::exchange(may_read_, false)) ask_kernel(EPOLL_CTL_MOD);
 }
 
 void Descriptor::watch_writable() {
-  if (std::exchange(may_write_, false)) watch(false);
+  has_watched_writing_ = true;
+  if (std::exchange(may_write_, false)) ask_kernel(EPOLL_CTL_MOD);
 }
 
-void Descriptor::watch(bool for_reading) {
-  using Base = asio::posix::descriptor_base;
-  registration_->stream.async_wait(
-      for_reading ? Base::wait_read : Base::wait_write,
-      [registration = registration_, for_reading](const boost::system::error_code&) {
-        Descriptor* const owner = registration->owner;
-        if (owner == nullptr) return;
-        (for_reading ? owner->may_read_ : owner->may_write_) = true;
-        owner->loop_.handle([owner] { owner->activity_.raise(); });
-      });
+void Descriptor::watch_for_new_bytes() {
+  if (reads_may_stop_short_) return watch_readable();
+  may_read_ = false;
 }
 
 }  // namespace egressd

@@ -6,6 +6,7 @@
 #include <boost/intrusive/list.hpp>
 #include <chrono>
 #include <coroutine>
+#include <cstdint>
 #include <functional>
 #include <memory>
 
@@ -51,8 +52,8 @@ class EventLoop {
   friend class Descriptor;
   struct Reactor;
 
-  template <typename Work>
-  void handle(const Work& work);
+  void take_turn();
+  void resume_ready();
   void sweep();
 
   LinkedList<Waiter> ready_;
@@ -128,12 +129,13 @@ class Timer : public Link {
 // A non-blocking descriptor and what is known of its readiness.
 class Descriptor {
  public:
+  // Throws std::system_error.
   Descriptor(EventLoop& loop, FileDescriptor descriptor);
   Descriptor(const Descriptor&) = delete;
   Descriptor& operator=(const Descriptor&) = delete;
   ~Descriptor();
 
-  int get() const { return number_; }
+  int get() const { return file_.get(); }
   Signal& activity() { return activity_; }
 
   // Each is false from the matching watch call until the kernel reports readiness, or an error, at
@@ -142,17 +144,22 @@ class Descriptor {
   bool may_write() const { return may_write_; }
   void watch_readable();
   void watch_writable();
+  // Like watch_readable(), for a TCP socket whose last read left room. It saves a system call.
+  void watch_for_new_bytes();
 
  private:
-  struct Registration;
-  void watch(bool for_reading);
+  friend class EventLoop;
+  void ask_kernel(int operation);
+  void note(std::uint32_t events);
 
   EventLoop& loop_;
   Signal activity_;
-  int number_;
+  FileDescriptor file_;
+  std::uint32_t serial_;  // tells its events from those of an earlier one with the same number
   bool may_read_ = true;
   bool may_write_ = true;
-  std::shared_ptr<Registration> registration_;
+  bool has_watched_writing_ = false;
+  bool reads_may_stop_short_ = false;
 };
 
 }  // namespace egressd

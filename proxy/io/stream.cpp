@@ -1,5 +1,7 @@
 #include "proxy/io/stream.hpp"
 
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <openssl/err.h>
 #include <openssl/ssl.h>
 #include <sys/socket.h>
@@ -7,11 +9,13 @@
 #include <cerrno>
 #include <new>
 
+#include "proxy/io/socket.hpp"
+
 namespace egressd {
 namespace {
 
-// After this many reads a fast peer waits for the loop's next turn, so others get theirs.
-constexpr std::uint8_t max_reads_in_a_row = 32;
+// After this many bytes a fast peer waits for the loop's next turn, so others get theirs.
+constexpr std::uint32_t max_read_in_a_row = 512 * 1024;
 
 }  // namespace
 
@@ -28,8 +32,11 @@ std::size_t Stream::receive(std::span<char> room) {
   read_failed_ = result < 0 && errno != EAGAIN;
   if (at_end_ || read_failed_) return 0;
   const std::size_t size = result < 0 ? 0 : static_cast<std::size_t>(result);
-  if (size < room.size() || ++reads_in_a_row_ == max_reads_in_a_row) {
-    reads_in_a_row_ = 0;
+  if (size < room.size()) {
+    read_in_a_row_ = 0;
+    descriptor_.watch_for_new_bytes();
+  } else if ((read_in_a_row_ += static_cast<std::uint32_t>(size)) >= max_read_in_a_row) {
+    read_in_a_row_ = 0;
     descriptor_.watch_readable();
   }
   return size;
@@ -40,7 +47,9 @@ std::size_t Stream::receive(std::span<char> room) {
 std::size_t Stream::send(std::string_view bytes) {
   if (write_failed_) return bytes.size();
   if (!descriptor_.may_write()) return 0;
-  const ssize_t result = ::send(descriptor_.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL);
+  const ssize_t result = ::send(descriptor_.get(), bytes.data(), bytes.size(),
+                                MSG_NOSIGNAL | (more_follows_ ? MSG_MORE : 0));
+  is_held_back_ = more_follows_ || (is_held_back_ && result <= 0);
   write_failed_ = result < 0 && errno != EAGAIN;
   if (write_failed_) return bytes.size();
   const std::size_t size = result < 0 ? 0 : static_cast<std::size_t>(result);
@@ -140,8 +149,18 @@ Io Stream::fill() {
   return state;
 }
 
+// The kernel gathers records into whole segments, which costs far less than a segment for each.
 Io Stream::flush(Flush extent) {
-  const std::size_t least = tls_ && extent == Flush::more_follows ? tls_record_size : 1;
+  more_follows_ = extent == Flush::more_follows;
+  const Io state = write_output();
+  if (!std::exchange(more_follows_, false) && std::exchange(is_held_back_, false)) {
+    set_option(descriptor_.get(), IPPROTO_TCP, TCP_NODELAY);  // sends what it holds
+  }
+  return state;
+}
+
+Io Stream::write_output() {
+  const std::size_t least = tls_ && more_follows_ ? tls_record_size : 1;
   while (output_.size() >= least && !write_failed_) {
     if (!descriptor_.may_write()) return Io::wait;
     if (!tls_) {

@@ -16,7 +16,7 @@ namespace egressd {
 
 enum class Io : std::uint8_t { failed, closed, wait, done };
 
-// With more to come at once, a remainder that would not fill a TLS record stays in the buffer.
+// With more to come at once, what would not fill a TLS record or a TCP segment is held back.
 enum class Flush : std::uint8_t { all, more_follows };
 
 inline constexpr std::size_t tls_record_size = std::size_t{16} * 1024;
@@ -60,6 +60,7 @@ class Stream {
   static const bio_method_st* bio_method();
   std::size_t receive(std::span<char> room);
   std::size_t send(std::string_view bytes);
+  Io write_output();
   Io input_state() const;
   Io tls_state(int result);
 
@@ -69,7 +70,9 @@ class Stream {
   SslPtr tls_;
   std::string early_input_;
   std::string tls_failure_;
-  std::uint8_t reads_in_a_row_ = 0;
+  std::uint32_t read_in_a_row_ = 0;
+  bool more_follows_ = false;        // in the flush that is running
+  bool is_held_back_ = false;        // the kernel may be waiting for more
   bool socket_had_nothing_ = false;  // in the TLS call that is running
   bool at_end_ = false;
   bool close_notified_ = false;
