@@ -1,0 +1,42 @@
+// The fuzz targets. Each takes any bytes, and throws if a parser breaks one of its properties.
+#pragma once
+
+#include <array>
+#include <string_view>
+
+namespace egressd::fuzz {
+
+void fuzz_chunks(std::string_view input);
+void fuzz_config(std::string_view input);
+void fuzz_dns(std::string_view input);
+void fuzz_git(std::string_view input);
+void fuzz_graphql(std::string_view input);
+void fuzz_host_path(std::string_view input);
+void fuzz_http2(std::string_view input);
+void fuzz_mcp(std::string_view input);
+void fuzz_request(std::string_view input);
+void fuzz_response(std::string_view input);
+void fuzz_socks5(std::string_view input);
+void fuzz_tls_hello(std::string_view input);
+
+struct FuzzTarget {
+  std::string_view name;  // also that of its folder in corpus/
+  void (*run)(std::string_view input);
+};
+
+inline constexpr auto all_targets = std::to_array<FuzzTarget>({
+    {"chunks", fuzz_chunks},
+    {"config", fuzz_config},
+    {"dns", fuzz_dns},
+    {"git", fuzz_git},
+    {"graphql", fuzz_graphql},
+    {"host_path", fuzz_host_path},
+    {"http2", fuzz_http2},
+    {"mcp", fuzz_mcp},
+    {"request", fuzz_request},
+    {"response", fuzz_response},
+    {"socks5", fuzz_socks5},
+    {"tls_hello", fuzz_tls_hello},
+});
+
+}  // namespace egressd::fuzz
