@@ -19,6 +19,7 @@ if(EGRESSD_FUZZ)
 endif()
 
 if(EGRESSD_TESTS)
+  find_package(GTest REQUIRED)
   # With the entry point, which nothing calls here, so that the static checks read it.
   add_executable(fuzz_tests ${checks} entry.cpp replay_test.cpp)
   target_compile_options(fuzz_tests PRIVATE -O0 -U_FORTIFY_SOURCE)
