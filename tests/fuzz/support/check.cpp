@@ -36,19 +36,6 @@ bool is_printable(std::string_view text, std::string_view also) {
   });
 }
 
-std::string percent_encoded(std::string_view text, std::string_view kept) {
-  std::string out;
-  for (const char c : text) {
-    const auto byte = static_cast<std::uint8_t>(c);
-    if (is_alphanumeric(c) || kept.find(c) != std::string_view::npos) {
-      out += c;
-    } else {
-      out.append("%").append(to_hex({&byte, 1}));
-    }
-  }
-  return out;
-}
-
 std::string number_bytes(std::size_t value, std::size_t size) {
   std::string out;
   while (size-- > 0) out += static_cast<char>((value >> (8 * size)) & 0xffU);

@@ -21,9 +21,6 @@ std::string with_repeats(std::string_view input);
 // Whether it is all printable ASCII, or else among `also`.
 bool is_printable(std::string_view text, std::string_view also = {});
 
-// Each byte but letters, digits and those in `kept` becomes %XX.
-std::string percent_encoded(std::string_view text, std::string_view kept = {});
-
 // Big-endian, in `size` bytes.
 std::string number_bytes(std::size_t value, std::size_t size);
 

@@ -6,6 +6,7 @@
 #include "policy/config/rules.hpp"
 #include "policy/request/field_name.hpp"
 #include "policy/request/forwarding.hpp"
+#include "policy/request/percent.hpp"
 #include "tests/fuzz/support/check.hpp"
 #include "wire/ascii.hpp"
 #include "wire/http1_body.hpp"
@@ -84,6 +85,33 @@ void check_written_body(Arrival& arrival, BodySize framing, const ReadBody& body
   check(arrival.view().empty(), "nothing follows the one message");
 }
 
+// As an origin that repairs all it can reads a path. Each segment has a '/' after it.
+std::string repaired_path(std::string_view raw) {
+  std::string decoded = lower_case(percent_decode(raw));
+  std::ranges::replace(decoded, '\\', '/');
+  std::string path = "/";
+  for (std::string_view rest = decoded; !rest.empty();) {
+    std::string_view whole = take_until(rest, '/');
+    const std::string_view segment = take_until(whole, ';');
+    check(segment != "..", "no path climbs out of its rule");
+    if (!segment.empty() && segment != ".") path.append(segment).append("/");
+  }
+  return path;
+}
+
+// What gate_rules say of a.example, without the gate's own matching.
+void check_within_rules(std::string_view method, const Target& target, const AllowRule& rule) {
+  const std::string path = repaired_path(target.path);
+  const bool is_first_host = target.origin.text() == "https://a.example";
+  check(rule.credential.empty() || (is_first_host && path.starts_with("/key/")),
+        "the credential goes only where its rule says");
+  if (!is_first_host) return;
+  check(path.starts_with("/key/") || path == "/search/" || path.starts_with("/open/"),
+        "the origin serves a path that a rule allows");
+  check(!equals_ignoring_case(method, "DELETE") || !path.starts_with("/open/admin/"),
+        "the origin serves nothing that a rule denies");
+}
+
 void check_upstream(const RequestHead& head, const ReadBody& body, const Target& target,
                     const Permit& permit) {
   const ForwardedRequest forwarded(head, target, permit);
@@ -108,6 +136,7 @@ void check_upstream(const RequestHead& head, const ReadBody& body, const Target&
   const auto seen = locate(*sent, {Entrance::Kind::transparent, target.origin.scheme});
   check(seen && seen->origin == target.origin && seen->path == target.path,
         "the origin reads the host and path that were judged");
+  check_within_rules(sent->method, *seen, permit.rule());
   if (permit.rule().credential.empty()) {
     check(seen->query == target.query, "the origin reads the query that was judged");
   } else {

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "policy/request/percent.hpp"
 #include "tests/fuzz/support/body.hpp"
 #include "tests/fuzz/support/check.hpp"
 #include "tests/fuzz/support/targets.hpp"
@@ -85,7 +86,7 @@ void fuzz_graphql(std::string_view input) {
   append_json_string(wrapped, input);
   check(!is_printable(input, "\t\r\n") || post("application/json", wrapped + "}") == is_allowed,
         "a document has the same verdict in JSON");
-  const std::string query = "query=" + percent_encoded(input);
+  const std::string query = "query=" + percent_encode(input);
   check(judge_body(rule, {.method = "GET", .path = "/graphql", .query = query}, "").has_value() ==
             is_allowed,
         "a document has the same verdict in a URL");

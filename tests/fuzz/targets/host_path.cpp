@@ -5,6 +5,7 @@
 #include <array>
 
 #include "policy/request/path.hpp"
+#include "policy/request/percent.hpp"
 #include "policy/request/target.hpp"
 #include "policy/rules/path_pattern.hpp"
 #include "tests/fuzz/support/check.hpp"
@@ -28,8 +29,8 @@ void check_host(std::string_view text) {
   const std::string& name = host->text();
   check(Host::parse(name) == host && Host::parse(host->url_text()) == host,
         "a host's text reads back");
-  check(name.size() <= 253 && percent_encoded(name, "-_.:") == lower_case(name) &&
-            !name.ends_with('.'),
+  check(name.size() <= 253 && !name.ends_with('.') &&
+            name.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-_.:") == std::string::npos,
         "a host has its canonical spelling");
   in_addr address{};
   check(host->literal() || inet_aton(name.c_str(), &address) == 0,
@@ -79,7 +80,7 @@ void check_path(std::string_view raw) {
     }
   }
   const std::string_view loose = path->read(Reading::loose);
-  const std::string respelt = loose.empty() ? "/" : percent_encoded(loose, "/.");
+  const std::string respelt = loose.empty() ? "/" : percent_encode(loose, "/");
   const auto again = CanonicalPath::parse(respelt);
   check(again && again->read(Reading::loose) == loose && !again->has_further_readings(),
         "the loose reading is its own loose reading");
