@@ -2,4 +2,6 @@
 
 import pytest
 
-pytest.register_assert_rewrite("harness.checks", "harness.client", "harness.proxy")
+pytest.register_assert_rewrite(
+    "harness.checks", "harness.client", "harness.neighbour", "harness.proxy"
+)

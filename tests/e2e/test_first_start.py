@@ -1,0 +1,55 @@
+"""SIGKILL during the start that makes the CA. strace delivers it at one chosen system call."""
+
+import collections
+import re
+import signal
+import subprocess
+
+from harness.checks import assert_ok
+from harness.programs import require_program
+from harness.waiting import PATIENCE
+
+HOST = "api.example.com"
+POLICY = f'[[allow]]\nhost = "{HOST}"\npaths = "/allowed"'
+# The calls that change a file or open a listener.
+STEPS = "/^(mkdir|fchmod|write|fsync|rename|link|unlink|bind|listen)"
+MOST_STEPS = 60
+
+
+def start_and_kill(proxy, call, occurrence):
+    """Returns the steps that were begun, as strace prints them."""
+    trace = proxy.folder / "trace"
+    command = [
+        require_program("strace"), "-o", trace, "-e", f"trace={STEPS}",
+        "-e", f"inject={call}:signal=KILL:when={occurrence}", *proxy.command,
+    ]
+    result = subprocess.run(command, env=proxy.environment, capture_output=True, timeout=PATIENCE)
+    assert result.returncode == -signal.SIGKILL, result.stderr
+    return re.findall(r"^(\w+)\((.*)", trace.read_text(), re.MULTILINE)
+
+
+def moments(new_proxy):
+    """Each step from the making of the CA's folder to the first notice, as (call, occurrence)."""
+    seen, found = collections.Counter(), []
+    for call, arguments in start_and_kill(new_proxy(POLICY), "write", 3):
+        seen[call] += 1
+        found.append((call, seen[call]))
+    return found
+
+
+def test_start_after_a_kill_at_each_step(new_proxy, origin, resolver):
+    states = set()
+    for moment in moments(new_proxy)[:MOST_STEPS]:
+        proxy = new_proxy(POLICY)
+        start_and_kill(proxy, *moment)
+        left = {path: path.read_bytes() for path in proxy.folder.glob("ca/ca.???")}
+        states.add(tuple(sorted(path.name for path in left)))
+        for path in proxy.folder.glob("ca/ca.key*"):
+            assert path.stat().st_mode & 0o077 == 0, moment
+        with proxy:
+            client = proxy.tunnel(HOST)
+            assert_ok(client.get("/allowed"))
+            assert client.get("/denied").status == 403
+        assert {path: path.read_bytes() for path in left} == left, moment
+    assert states == {(), ("ca.key",), ("ca.key", "ca.pem")}
+    assert set(origin.targets) == {"/allowed"}
