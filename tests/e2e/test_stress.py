@@ -161,7 +161,7 @@ def test_burst_of_strangers_does_not_close_a_client_with_a_token(start):
 
 def test_connections_cannot_take_the_last_descriptor(start, origin):
     proxy = start(most_files=256)
-    most = int(re.search(r"max_connections\D+(\d+)", proxy.stderr)[1])
+    most = int(re.search(r"leaves room for (\d+) connections", proxy.stderr)[1])
     resume = origin.send_in_two("/held", crlf("HTTP/1.1 200 OK|Content-Length: 2||o"), b"k")
     with Neighbour(proxy) as neighbour:
         replies = []
