@@ -1,0 +1,98 @@
+"""One `egressd serve` process: its clients, and what it uses."""
+
+import functools
+import http.client
+import os
+import re
+import signal
+import ssl
+import subprocess
+import time
+from pathlib import Path
+
+ADDRESS, PORT, DNS_PORT = "127.0.0.1", 3128, 5353
+PATIENCE = 60
+ENVIRONMENT = {"TOKEN": "dummy-token-7c1e0b5a92d4f6381e0a"}
+SETTINGS = f"""
+[listen]
+proxy = "{ADDRESS}:{PORT}"
+dns = "{ADDRESS}:{DNS_PORT}"
+
+[ca]
+dir = "ca"
+
+[upstream]
+ca_file = "origin.pem"
+
+[log]
+file = "decisions.jsonl"
+
+[limits]
+workers = 2
+pool_timeout = "2s"
+"""
+
+
+class StressError(Exception):
+    """No figure could be taken."""
+
+
+class Proxy:
+    """Runs while it is entered. `config` must hold SETTINGS."""
+
+    def __init__(self, egressd: Path, config: Path) -> None:
+        self.ca_file = config.parent / "ca" / "ca.pem"
+        self.log = config.parent / "decisions.jsonl"
+        self._notices = config.parent / "stderr"
+        self._command: list[str | Path] = [egressd, "serve", "-c", config]
+
+    def __enter__(self) -> "Proxy":
+        with self._notices.open("w") as file:
+            self._process = subprocess.Popen(self._command, stderr=file, env=ENVIRONMENT)
+        try:
+            self._wait_for_notice("egressd: ready", 0)
+        except StressError:
+            self._process.kill()
+            raise
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._process.terminate()
+        if status := self._process.wait(PATIENCE):
+            raise StressError(f"egressd ended with {status}:\n{self._notices.read_text()}")
+
+    def reload(self) -> None:
+        start = len(self._notices.read_text())
+        self._process.send_signal(signal.SIGHUP)
+        self._wait_for_notice("egressd: reloaded", start)
+
+    def connect(self, host: str) -> http.client.HTTPSConnection:
+        connection = http.client.HTTPSConnection(ADDRESS, PORT, timeout=PATIENCE,
+                                                 context=self._trust)
+        connection.set_tunnel(host, 443)
+        return connection
+
+    def cpu_seconds(self) -> float:
+        """Of all its threads, from the clock that clock_getcpuclockid(3) would name."""
+        return time.clock_gettime(~self._process.pid << 3 | 2)
+
+    def memory(self, field: str) -> int:
+        """A field of /proc/PID/status, in bytes."""
+        status = Path(f"/proc/{self._process.pid}/status").read_text()
+        if not (found := re.search(rf"^{field}:\s*(\d+) kB", status, re.MULTILINE)):
+            raise StressError(f"egressd has ended:\n{self._notices.read_text()}")
+        return int(found[1]) * 1024
+
+    def descriptors(self) -> int:
+        return len(os.listdir(f"/proc/{self._process.pid}/fd"))
+
+    @functools.cached_property
+    def _trust(self) -> ssl.SSLContext:
+        return ssl.create_default_context(cafile=self.ca_file)
+
+    def _wait_for_notice(self, text: str, start: int) -> None:
+        deadline = time.monotonic() + PATIENCE
+        while text not in (notices := self._notices.read_text()[start:]):
+            if self._process.poll() is not None or time.monotonic() > deadline:
+                raise StressError(f"egressd did not say `{text}`:\n{notices}")
+            time.sleep(0.005)
