@@ -17,10 +17,11 @@ from harness.dead_ends import black_hole, mute_listener
 from harness.http1 import chunk, crlf
 from harness.neighbour import (
     DENIED, FILES, MAIN, NOISY_HOST, QUIET_HOST, WILD, Neighbour, assert_recovers, descriptors,
+    send_each,
 )
 from harness.origin import Connection
 from harness.programs import require_module
-from harness.resolver import SILENCE, Resolver
+from harness.resolver import Resolver
 from harness.sandboxes import A, B, look_up
 from harness.waiting import eventually
 
@@ -31,22 +32,6 @@ LONG = "x" * 1500
 def start(start_proxy, origin):
     yield lambda **settings: start_proxy(MAIN + sandboxes.tables(), files=FILES, **settings)
     assert DENIED not in origin.targets
-
-
-@pytest.fixture
-def many_files():
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
-    yield
-    resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))
-
-
-def send_each(proxy, hosts, target="/", scheme="http"):
-    """Sends one request to each host, on a connection of its own, and reads nothing."""
-    clients = [proxy.absolute(host, scheme=scheme, source=A) for host in hosts]
-    for client in clients:
-        client.send_request("GET", target)
-    return clients
 
 
 @contextlib.contextmanager
@@ -186,23 +171,6 @@ def test_resolver_dies_and_returns(start, origin):
         assert {client.read_reply().reason for client in clients} == {"upstream_dns"}
         with Resolver([addresses.ORIGIN_V4], addresses.split(first.address)):
             assert_recovers(proxy)
-    assert "/unresolved" not in origin.targets
-
-
-def test_unanswered_lookups_leave_room_for_a_neighbour(many_files, start, origin, resolver):
-    """More names than a sandbox's share of lookups, while each of the neighbour's needs one too."""
-    proxy = start(limits={"workers": 1})
-    names = [f"n{number}.{WILD}" for number in range(1200)]
-    resolver.ttl = 0
-    resolver.answers = dict.fromkeys(names, SILENCE)
-    origin.on("/neighbour")(lambda request: request.reply(headers={"Connection": "close"}))
-    with Neighbour(proxy) as neighbour:
-        clients = send_each(proxy, names, "/unresolved")
-        neighbour.assert_served()
-        resolver.answers = dict.fromkeys(names, dns.NXDOMAIN)
-        reasons = {client.read_reply().reason for client in clients}
-        assert reasons <= {"upstream_dns", "upstream_timeout", "overloaded"}
-        assert_recovers(proxy)
     assert "/unresolved" not in origin.targets
 
 

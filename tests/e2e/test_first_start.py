@@ -11,27 +11,27 @@ from harness.waiting import PATIENCE
 
 HOST = "api.example.com"
 POLICY = f'[[allow]]\nhost = "{HOST}"\npaths = "/allowed"'
-# The calls that change a file or open a listener.
-STEPS = "/^(mkdir|fchmod|write|fsync|rename|link|unlink|bind|listen)"
-MOST_STEPS = 60
+# The calls between which the CA's folder or the listeners change. fchmod and fsync flank a write.
+STEPS = "/^(mkdir|fchmod|fsync|rename|link|unlink|listen)"
+SERVING = "/^epoll_p?wait"
 
 
 def start_and_kill(proxy, call, occurrence):
-    """Returns the steps that were begun, as strace prints them."""
+    """Returns the names of the steps that were begun."""
     trace = proxy.folder / "trace"
     command = [
-        require_program("strace"), "-o", trace, "-e", f"trace={STEPS}",
+        require_program("strace"), "-o", trace, "-e", f"trace={STEPS},{SERVING}",
         "-e", f"inject={call}:signal=KILL:when={occurrence}", *proxy.command,
     ]
     result = subprocess.run(command, env=proxy.environment, capture_output=True, timeout=PATIENCE)
     assert result.returncode == -signal.SIGKILL, result.stderr
-    return re.findall(r"^(\w+)\((.*)", trace.read_text(), re.MULTILINE)
+    return re.findall(r"^(\w+)\(", trace.read_text(), re.MULTILINE)
 
 
 def moments(new_proxy):
-    """Each step from the making of the CA's folder to the first notice, as (call, occurrence)."""
+    """Each step until the proxy waits for its first guest, as (call, occurrence)."""
     seen, found = collections.Counter(), []
-    for call, arguments in start_and_kill(new_proxy(POLICY), "write", 3):
+    for call in start_and_kill(new_proxy(POLICY), SERVING, 1):
         seen[call] += 1
         found.append((call, seen[call]))
     return found
@@ -39,7 +39,7 @@ def moments(new_proxy):
 
 def test_start_after_a_kill_at_each_step(new_proxy, origin, resolver):
     states = set()
-    for moment in moments(new_proxy)[:MOST_STEPS]:
+    for moment in moments(new_proxy):
         proxy = new_proxy(POLICY)
         start_and_kill(proxy, *moment)
         left = {path: path.read_bytes() for path in proxy.folder.glob("ca/ca.???")}

@@ -14,7 +14,9 @@ from harness.checks import assert_cut_off, assert_ok
 from harness.http1 import GONE, crlf
 from harness.neighbour import (
     DENIED, FILES, MAIN, NOISY_HOST, QUIET_HOST, WILD, Neighbour, assert_recovers, descriptors,
+    send_each,
 )
+from harness.resolver import SILENCE
 from harness.sandboxes import A, B, STRANGER, login
 from harness.waiting import PATIENCE, eventually
 
@@ -181,13 +183,28 @@ def test_idle_origins_cannot_take_the_last_descriptor(start):
     proxy = start(most_files=512, pool_timeout="10m")
     with Neighbour(proxy) as neighbour:
         client = proxy.dial(source=A)
-        statuses = set()
         for number in range(600):
             host = f"n{number}.{WILD}"
-            statuses.add(client.get(f"http://{host}/", {"Host": host}).status)
+            assert_ok(client.get(f"http://{host}/", {"Host": host}))
         neighbour.assert_served()
-        assert statuses == {200}
         assert_recovers(proxy)
+
+
+def test_unanswered_lookups_leave_room_for_a_neighbour(start, origin, resolver):
+    """More names than a sandbox's share of lookups, while each of the neighbour's needs one too."""
+    proxy = start(workers=1)
+    names = [f"n{number}.{WILD}" for number in range(1200)]
+    resolver.ttl = 0
+    resolver.answers = dict.fromkeys(names, SILENCE)
+    origin.on("/neighbour")(lambda request: request.reply(headers={"Connection": "close"}))
+    with Neighbour(proxy) as neighbour:
+        clients = send_each(proxy, names, "/unresolved")
+        neighbour.assert_served()
+        resolver.answers = dict.fromkeys(names, dns.NXDOMAIN)
+        reasons = {client.read_reply().reason for client in clients}
+        assert reasons <= {"upstream_dns", "upstream_timeout", "overloaded"}
+        assert_recovers(proxy)
+    assert "/unresolved" not in origin.targets
 
 
 def ask_until_answered(proxy, source, name):

@@ -22,6 +22,14 @@ def descriptors(proxy):
     return len(os.listdir(f"/proc/{proxy.process.pid}/fd"))
 
 
+def send_each(proxy, hosts, target="/"):
+    """Sends one request to each host, on a connection of its own, and reads nothing."""
+    clients = [proxy.absolute(host, source=sandboxes.A) for host in hosts]
+    for client in clients:
+        client.send_request("GET", target)
+    return clients
+
+
 def assert_recovers(proxy):
     """Sandbox `a` is served again, and its rules still hold."""
 
