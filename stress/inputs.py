@@ -14,7 +14,7 @@ def one_host(rules: int) -> str:
     """As many rules that must be told apart by path, with a deny rule for every tenth."""
     rule = '[[{}]]\nhost = "api.example.com"\npaths = "/v1/project{}/{}"\n'
     return "".join(
-        rule.format("deny", number, "issues/secret") if number % 10 == 0
+        rule.format("deny", number + 10, "issues/secret") if number % 10 == 0
         else rule.format("allow", number + 1, "issues/**") for number in range(rules))
 
 

@@ -16,7 +16,7 @@ from .traffic import exchange
 FACTOR = 10
 # Work that is exactly linear grows by FACTOR, give or take the noise of a shared machine.
 MOST_CPU_GROWTH = FACTOR * 1.25
-ROUNDS = 3
+ROUNDS = 5
 MOST_SECONDS = 120
 
 Policy = Callable[[int], str]
@@ -109,7 +109,8 @@ def scale(bed: Testbed) -> list[str]:
     for case in cases(bed):
         rounds = [(case.measure(case.usual), case.measure(case.usual * FACTOR))
                   for _ in range(ROUNDS)]
-        small, large = (min(costs) for costs in zip(*rounds))
+        # Not the least, since a short run is more often lucky than a long one.
+        small, large = (sorted(costs)[ROUNDS // 2] for costs in zip(*rounds))
         cpu, memory = large.cpu_seconds / small.cpu_seconds, large.peak_bytes / small.peak_bytes
         print(f"{case.title:20}{f'{case.usual:,} {case.unit}':>14}"
               f"{small.cpu_seconds * 1000:9.1f}{large.cpu_seconds * 1000:9.1f}{cpu:7.1f}x"

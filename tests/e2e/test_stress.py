@@ -122,7 +122,7 @@ def test_slow_heads_on_every_listener(start, origin):
 
 
 def test_slow_readers(start, origin):
-    proxy = start(idle_timeout="3s")
+    proxy = start(idle_timeout="2s")
     readers, body = 50, bytes(16 * MIB)
 
     @origin.on("/large")
