@@ -1,6 +1,7 @@
 // What this machine lets the server use.
 #pragma once
 
+#include "proxy/reserves.hpp"
 #include "proxy/settings.hpp"
 
 namespace egressd {
@@ -8,5 +9,8 @@ namespace egressd {
 // Fills in the number of workers, raises the process's limit on open files as far as it may, and
 // lowers max_connections to what that limit can serve.
 Limits fit_to_machine(Limits limits);
+
+// For limits that have been fitted.
+Reserves reserves_for(const Limits& limits);
 
 }  // namespace egressd

@@ -3,6 +3,7 @@
 #include <array>
 #include <cerrno>
 #include <stdexcept>
+#include <thread>
 
 #include "proxy/io/socket.hpp"
 
@@ -46,7 +47,8 @@ std::vector<Listener> open_listeners(const ListenSettings& settings) {
 }
 
 Task<> accept_connections(EventLoop& loop, FileDescriptor socket,
-                          std::function<void(FileDescriptor, const Endpoint&)> on_accept) {
+                          std::function<void(FileDescriptor, const Endpoint&)> on_accept,
+                          std::function<bool()> may_accept) {
   Descriptor listener(loop, std::move(socket));
   Timer pause(loop, listener.activity());
   bool is_exhausted = false;
@@ -57,6 +59,10 @@ Task<> accept_connections(EventLoop& loop, FileDescriptor socket,
     co_await listener.activity().wait();
     is_exhausted = false;
     for (int turn = 0; turn < accepts_per_turn; ++turn) {
+      if (!may_accept()) {
+        std::this_thread::yield();
+        break;
+      }
       SocketAddress peer;
       FileDescriptor accepted(
           accept4(listener.get(), peer.get(), &peer.size, SOCK_NONBLOCK | SOCK_CLOEXEC));

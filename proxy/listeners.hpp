@@ -24,8 +24,10 @@ std::string_view listener_name(Listener::Kind kind);
 // Throws std::runtime_error with the cause and the fix.
 std::vector<Listener> open_listeners(const ListenSettings& settings);
 
-// Calls `on_accept` for each connection, until it is cancelled.
+// Calls `on_accept` for each connection, until it is cancelled. While `may_accept` says no, which
+// must be brief, connections wait in the kernel.
 Task<> accept_connections(EventLoop& loop, FileDescriptor socket,
-                          std::function<void(FileDescriptor, const Endpoint&)> on_accept);
+                          std::function<void(FileDescriptor, const Endpoint&)> on_accept,
+                          std::function<bool()> may_accept);
 
 }  // namespace egressd

@@ -89,7 +89,8 @@ class Server::Parts {
                             .origin_tls = origin_tls_,
                             .log = log_,
                             .metrics = metrics_,
-                            .proxy_login = &proxy_login_.broker};
+                            .proxy_login = &proxy_login_.broker,
+                            .reserves = reserves_};
     while (workers_.size() < limits_.workers) {
       workers_.push_back(std::make_unique<Worker>(services, reloader_.tenancy(), own_addresses_));
     }
@@ -148,10 +149,12 @@ class Server::Parts {
       group.add(dns_.serve_udp(loop_, std::move(listener.socket)));
       return;
     }
-    group.add(accept_connections(loop_, std::move(listener.socket),
-                                 [this, kind](FileDescriptor socket, const Endpoint& client) {
-                                   take(kind, {std::move(socket), client});
-                                 }));
+    group.add(accept_connections(
+        loop_, std::move(listener.socket),
+        [this, kind](FileDescriptor socket, const Endpoint& client) {
+          take(kind, {std::move(socket), client});
+        },
+        [this, kind] { return kind == Kind::metrics || admission_.has_caught_up(); }));
   }
 
   void take(Listener::Kind kind, Accepted accepted) {
@@ -233,6 +236,7 @@ class Server::Parts {
 
   // In the order of their dependencies: each is destroyed before what it uses.
   Limits limits_;
+  Reserves reserves_ = reserves_for(limits_);
   std::vector<BoundListener> listeners_;
   HostAddresses host_addresses_;
   OwnAddresses own_addresses_;
@@ -243,7 +247,8 @@ class Server::Parts {
   ProxyLogin proxy_login_;
   SourceClient source_client_;
   Fetchers fetchers_;
-  Admission admission_{limits_.max_connections, limits_.max_connections_per_client, metrics_};
+  Admission admission_{limits_.max_connections, limits_.max_connections_per_client, reserves_,
+                       metrics_};
   Reloader::Workers workers_;
 
   EventLoop loop_;

@@ -31,6 +31,7 @@ struct Services {
   DecisionLog& log;
   Metrics& metrics;
   Broker* proxy_login = nullptr;
+  Reserves reserves;
 };
 
 // What a worker's connections use. Only its own thread touches it.
@@ -46,7 +47,7 @@ struct WorkerState {
   BufferPool buffers;
   Drain drain{loop};
   Recorder recorder{services.log, services.metrics};
-  UpstreamPool pool{loop, services.limits.pool_timeout};
+  UpstreamPool pool{loop, services.limits.pool_timeout, services.reserves.idle_origins};
   Connector connector{loop,
                       buffers,
                       services.origin_tls,

@@ -18,6 +18,26 @@ bool gets_plain_request(const Policy& policy, const AllowRule& rule, const Host&
   return permit && &permit->rule() == &rule;
 }
 
+// Likewise, most deny rules refuse their most obvious request, which some rule allows.
+bool takes_plain_request(const HostRules& rules, const DenyRule& rule, const Host& host) {
+  const std::string path = rule.paths.empty() ? "/" : filled(rule.paths.front());
+  const auto readings = CanonicalPath::parse(path);
+  if (!readings) return false;
+  const auto names_path = [&readings](const AllowRule* allow) {
+    return allow->paths.empty() ||
+           std::ranges::any_of(allow->paths, [&readings](const PathGlob& glob) {
+             return glob.matches(*readings, Reading::loose);
+           });
+  };
+  const auto found = std::ranges::find_if(rules.allow, names_path);
+  if (found == rules.allow.end() || (*found)->scheme == Scheme::tcp) return false;
+  LocalRules pair{{**found}, {rule}};
+  pair.allow.front().hosts = pair.deny.front().hosts = {HostPattern::exactly(host)};
+  const Origin origin{(*found)->scheme, host, (*found)->effective_port()};
+  const SampleRequest request{origin, (*found)->methods.names.front(), path};
+  return request.put_to(Policy(pair.allow, {})) && !request.put_to(pair.policy());
+}
+
 }  // namespace
 
 Reach::Reach(const Policy& policy)
@@ -68,7 +88,10 @@ std::optional<std::vector<std::string>> Reach::shadows_of(const AllowRule& rule)
 }
 
 bool Reach::is_idle(const DenyRule& rule) {
-  return std::ranges::all_of(hosts_of(rule.hosts), [this, &rule](const Host& host) {
+  const std::vector<Host> hosts = hosts_of(rule.hosts);
+  if (!hosts.empty() && takes_plain_request(policy_->rules_for(hosts[0]), rule, hosts[0]))
+    return false;
+  return std::ranges::all_of(hosts, [this, &rule](const Host& host) {
     if (!effort_.spend(1 + (policy_->rules_for(host).allow.size() * 4))) return false;
     LocalRules local = rules_.of(host);
     std::erase_if(local.deny, [&rule](const DenyRule& other) { return other.name != rule.name; });

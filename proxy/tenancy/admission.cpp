@@ -36,11 +36,9 @@ tl::expected<std::unique_ptr<Admission::Ticket>, Refusal> Admission::Ticket::ano
   return ticket;
 }
 
-Admission::Admission(std::size_t most, std::size_t most_per_client, Metrics& metrics)
-    : most_per_client_(most_per_client),
-      lobby_size_(std::clamp<std::size_t>(most / 8, 8, 1024)),
-      metrics_(metrics),
-      places_(most) {}
+Admission::Admission(std::size_t most, std::size_t most_per_client, const Reserves& reserves,
+                     Metrics& metrics)
+    : most_per_client_(most_per_client), reserves_(reserves), metrics_(metrics), places_(most) {}
 
 tl::expected<std::unique_ptr<Admission::Ticket>, Reason> Admission::admit(const Sandbox& sandbox,
                                                                           const IpAddress& client,
@@ -50,7 +48,7 @@ tl::expected<std::unique_ptr<Admission::Ticket>, Reason> Admission::admit(const 
   if (sandbox.is_nobody()) {
     if (!seat_in_lobby(*ticket, socket)) return tl::unexpected(Reason::overloaded);
   } else if (const auto reason = obstacle(sandbox, client)) {
-    if (over_cap_ == max_over_cap) return tl::unexpected(*reason);
+    if (over_cap_ == reserves_.over_cap) return tl::unexpected(*reason);
     ++over_cap_;
     ticket->place_ = Ticket::Place::over_cap;
     ticket->refused_for_ = reason;
@@ -58,6 +56,11 @@ tl::expected<std::unique_ptr<Admission::Ticket>, Reason> Admission::admit(const 
     seat(*ticket, sandbox.account->id());
   }
   return ticket;
+}
+
+bool Admission::has_caught_up() {
+  const std::lock_guard lock(mutex_);
+  return pushed_out_ < reserves_.lobby;
 }
 
 bool Admission::is_empty() {
@@ -82,10 +85,10 @@ std::optional<Reason> Admission::obstacle(const Sandbox& sandbox, const IpAddres
 }
 
 bool Admission::seat_in_lobby(Ticket& ticket, int socket) {
-  if (pushed_out_ >= lobby_size_) return false;
+  if (pushed_out_ >= reserves_.lobby) return false;
   ticket.socket_ = FileDescriptor(fcntl(socket, F_DUPFD_CLOEXEC, 0));
   if (!ticket.socket_) return false;
-  if (in_lobby_ == lobby_size_) {
+  if (in_lobby_ == reserves_.lobby) {
     const auto greediest = std::ranges::max_element(lobby_, {}, [](const auto& entry) {
       return std::pair(entry.second.size(), ~entry.second.front()->arrival_);
     });

@@ -12,6 +12,7 @@
 
 #include "proxy/io/file_descriptor.hpp"
 #include "proxy/record/metrics.hpp"
+#include "proxy/reserves.hpp"
 #include "proxy/tenancy/sandbox.hpp"
 #include "wire/ip.hpp"
 
@@ -49,13 +50,15 @@ class Admission {
     FileDescriptor socket_;  // in the lobby: a duplicate, by which any thread can end it
   };
 
-  static constexpr std::size_t max_over_cap = 128;
-
-  Admission(std::size_t most, std::size_t most_per_client, Metrics& metrics);
+  Admission(std::size_t most, std::size_t most_per_client, const Reserves& reserves,
+            Metrics& metrics);
 
   // The error means that there is no room even to refuse the connection politely.
   tl::expected<std::unique_ptr<Ticket>, Reason> admit(const Sandbox& sandbox,
                                                       const IpAddress& client, int socket);
+  // False while the lobby would have to close a newcomer, because those that it pushed out have yet
+  // to be closed by their threads.
+  bool has_caught_up();
   bool is_empty();
   std::size_t open_connections(const Sandbox& sandbox);
 
@@ -67,7 +70,7 @@ class Admission {
   void release(Ticket& ticket);
 
   std::size_t most_per_client_;
-  std::size_t lobby_size_;
+  Reserves reserves_;
   Metrics& metrics_;
   std::mutex mutex_;
   FairShare places_;

@@ -1,17 +1,17 @@
 #include "proxy/upstream/pool.hpp"
+
 #include "proxy/upstream/unseen_address.hpp"
 
 namespace egressd {
 namespace {
 
-constexpr std::size_t max_idle = 1024;
 constexpr std::chrono::milliseconds sweep_interval{500};
 // A busy connection would otherwise outlive any change to its host's address or certificate.
 constexpr std::chrono::minutes longest_reuse{10};
 
 }  // namespace
 
-UpstreamPool::UpstreamPool(EventLoop& loop, Clock::duration idle_limit)
+UpstreamPool::UpstreamPool(EventLoop& loop, Clock::duration idle_limit, std::size_t max_idle)
     : loop_(loop),
       idle_limit_(idle_limit),
       places_(max_idle),

@@ -15,7 +15,7 @@ namespace egressd {
 
 class UpstreamPool {
  public:
-  UpstreamPool(EventLoop& loop, Clock::duration idle_limit);
+  UpstreamPool(EventLoop& loop, Clock::duration idle_limit, std::size_t max_idle);
 
   // Null if there is none. `make_sure` is for a request that could not be sent a second time.
   std::unique_ptr<Upstream> take(AccountId account, const Permit& permit, Dialect dialect,

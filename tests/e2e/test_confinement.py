@@ -88,7 +88,8 @@ def test_it_binds_a_low_port_and_then_becomes_the_user(users_proxy, origin, publ
         for before in ([], AS_USER):
             report = inspect(public_binary, "-c", proxy.config, before=before)
             assert report["verdict"] == "match" and "proxy_is_root" not in ids(report, "info")
-            assert egressd(public_binary, "reload", "-c", proxy.config, before=before).returncode == 0
+            reload = egressd(public_binary, "reload", "-c", proxy.config, before=before)
+            assert reload.returncode == 0
     assert not (proxy.folder / "control.sock").exists()
 
 

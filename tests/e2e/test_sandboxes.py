@@ -218,16 +218,12 @@ def test_idle_connections_of_one_sandbox_leave_room_for_others(start):
 
 def test_silent_strangers_keep_nobody_out(start):
     proxy = start(limits={"max_connections": 8})
-    descriptors = f"/proc/{proxy.process.pid}/fd"
-    most = len(os.listdir(descriptors)) + 2 * 10
     patient = proxy.dial(source="127.13.0.1")
     silent = []
     for count in range(1, 31):
         silent.append(proxy.dial(source=STRANGER))
         if count > 7:
             assert silent.pop(0).read_to_end() == b""
-            # While eight that were pushed out await their worker, a newcomer is closed instead.
-            eventually(lambda: len(os.listdir(descriptors)) <= most, "the workers catching up")
     assert patient.connect(f"{SHARED}:443", login("d")).status == 200
     assert_ok(proxy.tunnel(SHARED, source=A).get())
     assert_ok(proxy.tunnel(SHARED, headers=login("c"), source=STRANGER).get())

@@ -215,7 +215,8 @@ Sandbox sandbox_with(AccountId id, bool has_neighbours = false) {
 }
 
 struct Door {
-  Door(std::size_t most, std::size_t most_per_client) : admission(most, most_per_client, metrics) {}
+  Door(std::size_t most, std::size_t most_per_client)
+      : admission(most, most_per_client, {}, metrics) {}
 
   std::unique_ptr<Admission::Ticket> admit(std::string_view client) {
     auto ticket = admission.admit(sandbox, ip(client), -1);
@@ -248,10 +249,23 @@ TEST(Admission, CapsEachClientAndAllTogether) {
   EXPECT_THAT(door.metrics.text(), HasSubstr("\negressd_connections 0\n"));
 }
 
+TEST(Admission, TheReservesFitInTheLimitOnOpenFiles) {
+  for (const std::size_t files : {256U, 1024U, 4096U, 20000U, 524288U}) {
+    for (const std::size_t workers : {1U, 2U, 4U}) {
+      const std::size_t connections = std::min<std::size_t>(10000, files / 5 * 2);
+      const auto [lobby, over_cap, idle] = divide_reserves(files, connections, workers);
+      EXPECT_LE((2 * connections) + (3 * lobby) + over_cap + (idle * workers) + 16, files) << files;
+    }
+  }
+  const auto [lobby, over_cap, idle] = divide_reserves(524288, 10000, 64);
+  EXPECT_EQ(std::tuple(lobby, over_cap, idle), std::tuple(1024U, 128U, 1024U));
+  EXPECT_GT(divide_reserves(8, 3, 64).lobby, 0U);
+}
+
 TEST(Admission, KeepsOnlySoManyConnectionsToRefuse) {
   Door door(2, 1);
   auto served = door.admit("192.0.2.1");
-  std::vector<std::unique_ptr<Admission::Ticket>> refused(Admission::max_over_cap);
+  std::vector<std::unique_ptr<Admission::Ticket>> refused(Reserves().over_cap);
   for (auto& ticket : refused) {
     ticket = door.admit("192.0.2.1");
     ASSERT_TRUE(ticket && !door.is_in(ticket));
