@@ -36,7 +36,7 @@ def take(measure: Measure, bed: Testbed, names: list[str], rounds: int) -> list[
             if measure.restart or not proxies:
                 stack.close()
                 for index, name in enumerate(names):
-                    starting = PEERS[name](bed, bed.new_home(), FIRST_PORT + 2 * index)
+                    starting = PEERS[name](bed, bed.new_home(), FIRST_PORT + 3 * index)
                     proxies[name] = stack.enter_context(starting)
             for name in random.sample(names, len(names)):
                 try:

@@ -24,6 +24,7 @@ class Proxy:
     tunnel: bool = False  # Reached through CONNECT.
     masks: bool = False
     share: float = 1  # Of the load. A slow peer gets less.
+    transparent_port: int = 0
     dns_port: int = 0
     dns_log: Path = Path()
 
@@ -35,7 +36,8 @@ def write_policy(bed: Testbed, home: Path, port: int, other_hosts: int = OTHER_H
                     for number, host in enumerate(hosts))
     (home / "token").touch(mode=0o600)
     (home / "token").write_text(TOKEN)
-    return bed.write(home, "egressd.toml", port=port, dns_port=port + 1, rules=rules)
+    return bed.write(home, "egressd.toml", port=port, dns_port=port + 1,
+                     transparent_port=port + 2, rules=rules)
 
 
 @contextmanager
@@ -43,7 +45,7 @@ def egressd(bed: Testbed, home: Path, port: int) -> Iterator[Proxy]:
     command: Command = [bed.egressd, "serve", "-c", write_policy(bed, home, port)]
     with server(command, home, bed.proxy_cpu, "127.0.0.1", port) as pid:
         yield Proxy(pid, port, home / "ca" / "ca.pem", tunnel=True, masks=True,
-                    dns_port=port + 1, dns_log=home / "decisions.jsonl")
+                    transparent_port=port + 2, dns_port=port + 1, dns_log=home / "decisions.jsonl")
 
 
 def other_egressd(bed: Testbed, home: Path, port: int) -> AbstractContextManager[Proxy]:
@@ -94,7 +96,7 @@ def dnsmasq(bed: Testbed, home: Path, port: int) -> Iterator[Proxy]:
         yield replace(proxy, dns_port=port, dns_log=home / "output")
 
 
-# Each may use its port and the next.
+# Each may use its port and the next two.
 PEERS: dict[str, Callable[[Testbed, Path, int], AbstractContextManager[Proxy]]] = {
     SUBJECT: egressd,
     CONTROL: egressd,

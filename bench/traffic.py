@@ -3,7 +3,7 @@
 import json
 import math
 import resource
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from .peers import Proxy
 from .processes import Command, peak_mebibytes, pinned, run, tree
@@ -51,6 +51,13 @@ def request(bed: Testbed, proxy: Proxy) -> dict[str, float]:
 
 def connection(bed: Testbed, proxy: Proxy) -> dict[str, float]:
     return load(bed, proxy, "--reconnect", connections=4, requests=25, warm_up=1).cpu_per_request()
+
+
+def transparent(bed: Testbed, proxy: Proxy) -> dict[str, float]:
+    """As the reverse proxies are always reached: with no CONNECT."""
+    if proxy.transparent_port:
+        proxy = replace(proxy, port=proxy.transparent_port, tunnel=False)
+    return connection(bed, proxy)
 
 
 def http2(bed: Testbed, proxy: Proxy) -> dict[str, float]:

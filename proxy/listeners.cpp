@@ -1,5 +1,7 @@
 #include "proxy/listeners.hpp"
 
+#include <poll.h>
+
 #include <array>
 #include <cerrno>
 #include <stdexcept>
@@ -12,6 +14,12 @@ namespace {
 
 constexpr int accepts_per_turn = 64;
 constexpr std::chrono::milliseconds pause_when_exhausted{100};
+
+// Cheaper than an accept() that finds nothing, which makes a socket first.
+bool has_caller(int listener) {
+  pollfd watched{.fd = listener, .events = POLLIN};
+  return poll(&watched, 1, 0) > 0;
+}
 
 // UDP and TCP share one port. One that the kernel picked for TCP may be taken for UDP.
 void open_dns(const Endpoint& endpoint, std::vector<Listener>& listeners) {
@@ -58,7 +66,8 @@ Task<> accept_connections(EventLoop& loop, FileDescriptor socket,
     if (!is_exhausted) listener.watch_readable();
     co_await listener.activity().wait();
     is_exhausted = false;
-    for (int turn = 0; turn < accepts_per_turn; ++turn) {
+    for (int turn = 0; turn < accepts_per_turn && (turn == 0 || has_caller(listener.get()));
+         ++turn) {
       if (!may_accept()) {
         std::this_thread::yield();
         break;

@@ -112,7 +112,10 @@ tl::expected<BodySize, HeadError> declared_framing(const Fields& fields, bool is
 
 // Beast unfolds a continued line without a trace, into a buffer that does not outlive the call.
 bool has_folded_line(std::string_view head) {
-  return head.find("\n ") != std::string_view::npos || head.find("\n\t") != std::string_view::npos;
+  for (take_until(head, '\n'); !head.empty(); take_until(head, '\n')) {
+    if (head.front() == ' ' || head.front() == '\t') return true;
+  }
+  return false;
 }
 
 bool is_start_line(std::string_view line, HeadScanner::Of of) {

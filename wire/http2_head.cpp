@@ -17,7 +17,7 @@ tl::unexpected<HeadError> malformed(std::string_view cause) {
 }
 
 bool has_blank(std::string_view text) {
-  return text.find_first_of(" \t") != std::string_view::npos;
+  return text.find(' ') != std::string_view::npos || text.find('\t') != std::string_view::npos;
 }
 
 tl::expected<void, HeadError> measure(std::string_view text, HeadScanner::Of of) {
@@ -74,12 +74,14 @@ tl::expected<RequestHead, HeadError> HeaderBlock::as_request(
   if (!method_ || !authority || status_)
     return malformed("the request lacks its method or authority");
   const bool is_connect = method_ == "CONNECT";
-  if (authority->find_first_of("/?#") != std::string::npos)
+  if (std::ranges::any_of(*authority, [](char c) { return c == '/' || c == '?' || c == '#'; }))
     return malformed("the authority is not valid");
   if (!is_connect && (!scheme_ || !is_token(*scheme_) || !path_ || !path_->starts_with('/'))) {
     return malformed("the request lacks its scheme, or a path that starts with a slash");
   }
-  std::string text = *method_ + ' ';
+  std::string text;
+  text.reserve(size_ + 32);
+  text.append(*method_).append(" ");
   if (is_connect) {
     text += *authority;
   } else {

@@ -72,6 +72,10 @@ tl::expected<Origin, Refusal> named_origin(const RequestHead& head, const Entran
     if (!entrance.host) return malformed("The request names no host; send a Host field.");
     return Origin{scheme, *entrance.host, implied_port};
   }
+  // As nearly every client writes it.
+  if (entrance.host && !entrance.host->literal() && *head.host == entrance.host->text()) {
+    return Origin{scheme, *entrance.host, implied_port};
+  }
   auto authority = parse_authority(*head.host);
   if (!authority) return malformed("The Host field is not a valid host and port.");
   return Origin{scheme, std::move(authority->host), authority->port.value_or(implied_port)};

@@ -17,7 +17,8 @@ namespace {
 // Removes the first segment from a reading that is not empty, and returns it.
 std::string_view take_segment(std::string_view& reading) {
   const std::string_view rest = reading.substr(1);
-  const std::string_view segment = rest.substr(0, rest.find('/'));
+  // Segments are too short for memchr() to pay.
+  const std::string_view segment(rest.begin(), std::ranges::find(rest, '/'));
   reading = rest.substr(segment.size());
   return segment;
 }
@@ -26,9 +27,19 @@ std::string_view without_trailing_slash(std::string_view reading) {
   return reading.ends_with('/') ? reading.substr(0, reading.size() - 1) : reading;
 }
 
+// Most of a host's patterns differ from a path within their first few bytes.
+template <typename Equal>
+bool differs_before_a_star(std::string_view pattern, std::string_view path, Equal equal) {
+  for (std::size_t i = 0; i < pattern.size() && i < path.size() && pattern[i] != '*'; ++i) {
+    if (!equal(pattern[i], path[i])) return true;
+  }
+  return false;
+}
+
 // The walk of matches_wildcard, with segments for bytes and `**` for the star.
 template <typename Equal>
 bool matches_segments(std::string_view pattern, std::string_view path, Equal equal) {
+  if (differs_before_a_star(pattern, path, equal)) return false;
   std::optional<std::string_view> after_stars;
   std::string_view stars_end;
   while (!path.empty()) {
@@ -145,7 +156,10 @@ bool PathGlob::catches(const CanonicalPath& path) const {
                             without_trailing_slash(path.read(reading)),
                             [](char a, char b) { return to_lower(a) == to_lower(b); });
   };
-  return catches_reading(Reading::literal) || catches_reading(Reading::loose);
+  if (catches_reading(Reading::literal)) return true;
+  const bool readings_differ = read(Reading::literal) != read(Reading::loose) ||
+                               path.read(Reading::literal) != path.read(Reading::loose);
+  return readings_differ && catches_reading(Reading::loose);
 }
 
 bool PathGlob::is_subtree() const {

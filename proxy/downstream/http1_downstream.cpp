@@ -33,6 +33,11 @@ void Http1Downstream::send_head(const ResponseHead& head) {
   start_outgoing(framing);
 }
 
+void Http1Downstream::write_body(std::string_view data) {
+  if (outgoing().kind != BodySize::Kind::declared) return Http1Peer::write_body(data);
+  stream().write(data);
+}
+
 Downstream::Presence Http1Downstream::presence() {
   // While the body is being read, reading it shows whether the guest is there. After it, what is
   // read is the next request, and waits in the buffer.

@@ -14,6 +14,7 @@ class Http1Downstream final : public Http1Peer<Downstream> {
 
   void send_interim(const ResponseHead& head) override;
   void send_head(const ResponseHead& head) override;
+  void write_body(std::string_view data) override;
   Presence presence() override;
   void abort_reply() override { is_aborted_ = true; }
   void close_after_reply() override { keeps_open_ = false; }

@@ -152,26 +152,44 @@ Io Stream::fill() {
 // The kernel gathers records into whole segments, which costs far less than a segment for each.
 Io Stream::flush(Flush extent) {
   more_follows_ = extent == Flush::more_follows;
-  const Io state = write_output();
+  const Io state = write_output(tls_ && more_follows_ ? tls_record_size : 1);
   if (!std::exchange(more_follows_, false) && std::exchange(is_held_back_, false)) {
     set_option(descriptor_.get(), IPPROTO_TCP, TCP_NODELAY);  // sends what it holds
   }
   return state;
 }
 
-Io Stream::write_output() {
-  const std::size_t least = tls_ && more_follows_ ? tls_record_size : 1;
+// OpenSSL wants a write that had to wait repeated with the same bytes, which output() then begins
+// with.
+void Stream::write(std::string_view bytes) {
+  if (tls_ && bytes.size() >= tls_record_size) {
+    more_follows_ = true;
+    if (write_output(1) == Io::done && descriptor_.may_write()) write_record(bytes);
+    more_follows_ = false;
+  }
+  if (!bytes.empty()) output_.append(bytes);
+}
+
+// Takes what is written off the front.
+Io Stream::write_record(std::string_view& bytes) {
+  const std::string_view record = bytes.substr(0, tls_record_size);
+  socket_had_nothing_ = false;
+  const int result = SSL_write(tls_.get(), record.data(), static_cast<int>(record.size()));
+  if (result <= 0) return tls_state(result) == Io::wait ? Io::wait : Io::failed;
+  bytes.remove_prefix(static_cast<std::size_t>(result));
+  return Io::done;
+}
+
+Io Stream::write_output(std::size_t least) {
   while (output_.size() >= least && !write_failed_) {
     if (!descriptor_.may_write()) return Io::wait;
     if (!tls_) {
       output_.consume(send(output_.view()));
       continue;
     }
-    const std::string_view record = output_.view().substr(0, tls_record_size);
-    socket_had_nothing_ = false;
-    const int result = SSL_write(tls_.get(), record.data(), static_cast<int>(record.size()));
-    if (result <= 0) return tls_state(result) == Io::wait ? Io::wait : Io::failed;
-    output_.consume(static_cast<std::size_t>(result));
+    std::string_view rest = output_.view();
+    if (const Io state = write_record(rest); state != Io::done) return state;
+    output_.consume(output_.size() - rest.size());
   }
   if (write_failed_) output_.consume(output_.size());
   output_.shrink();
@@ -188,7 +206,9 @@ bool Stream::is_silent_now() {
 
 void Stream::end_output(bool orderly) {
   if (orderly && tls_ && !read_failed_ && !write_failed_ && SSL_is_init_finished(tls_.get())) {
+    more_follows_ = true;  // the FIN, in the same segment
     if (SSL_shutdown(tls_.get()) < 0) ERR_clear_error();
+    more_follows_ = false;
   }
   shutdown(descriptor_.get(), SHUT_WR);
 }

@@ -34,6 +34,8 @@ class Stream {
   // Adds at most one record's worth to input().
   Io fill();
   Io flush(Flush extent = Flush::all);
+  // Like appending to output(), and a flush must follow. A whole record is sent without that copy.
+  void write(std::string_view bytes);
 
   // After Io::closed: whether the peer is known to have sent all it meant to. Under TLS only
   // close_notify shows that, since anyone on the path can forge a FIN.
@@ -60,7 +62,8 @@ class Stream {
   static const bio_method_st* bio_method();
   std::size_t receive(std::span<char> room);
   std::size_t send(std::string_view bytes);
-  Io write_output();
+  Io write_output(std::size_t least);
+  Io write_record(std::string_view& bytes);
   Io input_state() const;
   Io tls_state(int result);
 

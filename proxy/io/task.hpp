@@ -4,12 +4,18 @@
 #pragma once
 
 #include <coroutine>
+#include <cstddef>
 #include <exception>
 #include <optional>
 #include <type_traits>
 #include <utility>
 
 namespace egressd {
+
+// A request makes a dozen frames, most too large for the allocator's fast path. So each thread
+// keeps some that have been freed.
+void* allocate_frame(std::size_t size);
+void free_frame(void* frame, std::size_t size) noexcept;
 
 template <typename Value>
 struct TaskResult {
@@ -33,6 +39,10 @@ class [[nodiscard]] Task {
   };
 
   struct promise_type : TaskResult<Value> {  // NOLINT(readability-identifier-naming)
+    // NOLINTNEXTLINE(cert-dcl54-cpp,misc-new-delete-overloads): the sized form is its match
+    static void* operator new(std::size_t size) { return allocate_frame(size); }
+    static void operator delete(void* frame, std::size_t size) { free_frame(frame, size); }
+
     Task get_return_object() { return Task(Handle::from_promise(*this)); }
     std::suspend_never initial_suspend() noexcept { return {}; }
     ResumeCaller final_suspend() noexcept { return {}; }

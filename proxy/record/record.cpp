@@ -36,25 +36,27 @@ std::string_view RecordFormatter::format(const Record& record, std::string_view 
                                          std::string_view policy,
                                          std::chrono::system_clock::time_point now) {
   add_time(now);
-  add_text("id", id_text(record.id));
+  add_own_text("id", id_text(record.id));
   add_text("sandbox", sandbox);
-  if (record.client) add_text("client", record.client->text());
-  add_text("kind", kind_name(record.kind));
+  if (record.client) add_own_text("client", record.client->text());
+  add_own_text("kind", kind_name(record.kind));
   add_text("method", record.method);
-  if (record.scheme) add_text("scheme", scheme_name(*record.scheme));
+  if (record.scheme) add_own_text("scheme", scheme_name(*record.scheme));
   add_text("host", record.host);
   if (record.port != 0) add_number("port", record.port);
   add_text("path", record.path);
   if (record.path.size() > max_logged_text) add_number("path_length", record.path.size());
   add_text("type", record.query_type);
   const bool is_observed = record.would_deny && !record.reason;
-  add_text("verdict", verdict_name(is_observed ? Verdict::would_deny : verdict_for(record.reason)));
+  add_own_text("verdict",
+               verdict_name(is_observed ? Verdict::would_deny : verdict_for(record.reason)));
   if (const auto reason = is_observed ? record.would_deny : record.reason)
-    add_text("reason", reason_name(*reason));
-  if (record.would_deny && record.reason) add_text("would_deny", reason_name(*record.would_deny));
+    add_own_text("reason", reason_name(*reason));
+  if (record.would_deny && record.reason)
+    add_own_text("would_deny", reason_name(*record.would_deny));
   add_text("rule", record.rule);
   add_text("credential", record.credential);
-  if (record.address) add_text("address", record.address->text());
+  if (record.address) add_own_text("address", record.address->text());
   if (record.status != 0) add_number("status", record.status);
   add_number("bytes_out", record.bytes_out);
   add_number("bytes_in", record.bytes_in);
@@ -87,9 +89,18 @@ void RecordFormatter::add_time(std::chrono::system_clock::time_point now) {
 }
 
 void RecordFormatter::add_key(std::string_view key) {
-  line_ += ",\"";
-  line_ += key;
-  line_ += "\":";
+  std::array<char, 32> text{',', '"'};
+  const std::size_t end = 2 + key.copy(&text[2], text.size() - 4);
+  text[end] = '"';
+  text[end + 1] = ':';
+  line_.append(text.data(), end + 2);
+}
+
+void RecordFormatter::add_own_text(std::string_view key, std::string_view value) {
+  add_key(key);
+  line_ += '"';
+  line_ += value;
+  line_ += '"';
 }
 
 void RecordFormatter::add_text(std::string_view key, std::string_view value) {

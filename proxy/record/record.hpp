@@ -69,6 +69,8 @@ class RecordFormatter {
   void add_time(std::chrono::system_clock::time_point now);
   void add_key(std::string_view key);
   void add_text(std::string_view key, std::string_view value);
+  // For a name, a number or an address that the proxy wrote, which needs no escape.
+  void add_own_text(std::string_view key, std::string_view value);
   void add_number(std::string_view key, std::uint64_t value);
   void add_thousandths(std::uint64_t value);
 
