@@ -13,6 +13,7 @@
 #include "proxy/io/signals.hpp"
 #include "proxy/io/supervisor.hpp"
 #include "proxy/server.hpp"
+#include "proxy/witness/echo_sockets.hpp"
 #include "sandbox/confine/file_needs.hpp"
 #include "sandbox/helper/process.hpp"
 #include "sandbox/inspect/responder.hpp"
@@ -86,12 +87,14 @@ int serve(Configuration configuration, const ServeOptions& options) {
   std::optional<SocketFile> control;
   if (configuration.listen.control) control.emplace(*configuration.listen.control);
   if (control && demotion.user) control->give_to(demotion.user->uid, demotion.user->gid);
+  const EchoSockets echo_sockets(configuration.audit);
   confine_proxy(demotion, ProxyRole::server);
   using Reloads = ServerOptions::Reloads;
   const auto started =
       start_server(std::move(configuration), authority, std::move(listeners),
                    {.reloads = options.watches ? Reloads::on_change : Reloads::on_request,
-                    .programs = helper ? &*helper : nullptr},
+                    .programs = helper ? &*helper : nullptr,
+                    .echo_sockets = &echo_sockets},
                    demotion.user);
   Server& server = *started;
 

@@ -13,6 +13,8 @@ namespace egressd {
 namespace {
 
 constexpr int accepts_per_turn = 64;
+// Far less than a timer can wait.
+constexpr std::chrono::microseconds pause_for_workers{100};
 constexpr std::chrono::milliseconds pause_when_exhausted{100};
 
 // Cheaper than an accept() that finds nothing, which makes a socket first.
@@ -69,7 +71,7 @@ Task<> accept_connections(EventLoop& loop, FileDescriptor socket,
     for (int turn = 0; turn < accepts_per_turn && (turn == 0 || has_caller(listener.get()));
          ++turn) {
       if (!may_accept()) {
-        std::this_thread::yield();
+        std::this_thread::sleep_for(pause_for_workers);
         break;
       }
       SocketAddress peer;

@@ -6,7 +6,7 @@
 namespace egressd {
 
 struct Reserves {
-  std::size_t lobby = 8;            // connections with no identity yet; each can cost three
+  std::size_t lobby = 8;            // connections with no identity yet; each costs two
   std::size_t over_cap = 128;       // connections that are kept only to be refused
   std::size_t idle_origins = 1024;  // for each worker
 };

@@ -90,7 +90,8 @@ class Server::Parts {
                             .log = log_,
                             .metrics = metrics_,
                             .proxy_login = &proxy_login_.broker,
-                            .reserves = reserves_};
+                            .reserves = reserves_,
+                            .echo_sockets = options.echo_sockets};
     while (workers_.size() < limits_.workers) {
       workers_.push_back(std::make_unique<Worker>(services, reloader_.tenancy(), own_addresses_));
     }

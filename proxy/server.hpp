@@ -17,6 +17,7 @@
 
 namespace egressd {
 
+class EchoSockets;
 class ProgramRunner;
 class Tenancy;
 struct Sandbox;
@@ -26,9 +27,11 @@ struct ServerOptions {
   Reloads reloads = Reloads::never;
   RecordObserver observe;
   HostAddresses host_addresses;
-  bool fetches_ahead = true;                // else a source is first asked when a request needs it
-  bool defers_system_roots = false;         // until the first request needs them, for a quick start
-  const ProgramRunner* programs = nullptr;  // for from.exec; it must outlive the server
+  bool fetches_ahead = true;         // else a source is first asked when a request needs it
+  bool defers_system_roots = false;  // until the first request needs them, for a quick start
+  // What a confined proxy could not make for itself. Both must outlive the server.
+  const ProgramRunner* programs = nullptr;
+  const EchoSockets* echo_sockets = nullptr;
 };
 
 struct BoundListener {

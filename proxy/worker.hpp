@@ -20,6 +20,8 @@
 
 namespace egressd {
 
+class EchoSockets;
+
 // Each is immutable or thread-safe, and outlives the workers.
 struct Services {
   const Limits& limits;
@@ -32,6 +34,7 @@ struct Services {
   Metrics& metrics;
   Broker* proxy_login = nullptr;
   Reserves reserves;
+  const EchoSockets* echo_sockets = nullptr;
 };
 
 // What a worker's connections use. Only its own thread touches it.

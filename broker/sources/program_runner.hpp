@@ -23,7 +23,7 @@ class ProgramRunner {
   ProgramRunner& operator=(const ProgramRunner&) = delete;
   virtual ~ProgramRunner() = default;
 
-  // Settles which file it is, so nothing that is put on PATH later can take its place.
+  // Settles which file it is, so that run() does not search PATH.
   virtual tl::expected<void, std::string> find(std::string_view key) const = 0;
   // Returns what it printed.
   virtual tl::expected<SecretText, std::string> run(std::string_view key, std::string_view sandbox,

@@ -6,6 +6,7 @@
 #include <cerrno>
 
 #include "proxy/io/socket.hpp"
+#include "proxy/witness/echo_sockets.hpp"
 #include "proxy/witness/testimony.hpp"
 
 namespace egressd {
@@ -28,11 +29,10 @@ FileDescriptor open_to(const Endpoint& peer, int type, int protocol = 0) {
   return opened;
 }
 
-// The first needs net.ipv4.ping_group_range, and the second CAP_NET_RAW.
+// It needs net.ipv4.ping_group_range.
 FileDescriptor open_for_echo(const IpAddress& address) {
   const int protocol = address.is_v4() ? int{IPPROTO_ICMP} : int{IPPROTO_ICMPV6};
-  FileDescriptor ping = open_to({address, 0}, SOCK_DGRAM, protocol);
-  return ping ? std::move(ping) : open_to({address, 0}, SOCK_RAW, protocol);
+  return open_to({address, 0}, SOCK_DGRAM, protocol);
 }
 
 // Sends one line by TCP. Returns what came back in time, up to a line or a message's size.
@@ -85,6 +85,20 @@ Task<bool> send_datagrams(EventLoop& loop, bool is_icmp, Endpoint witness, Nonce
   co_return true;
 }
 
+// The same with no receipt.
+Task<bool> send_raw_echoes(WorkerState& worker, IpAddress witness, Nonce control) {
+  const EchoSockets* sockets = worker.services.echo_sockets;
+  const std::string packet = write_echo_request(control, witness.is_v4());
+  Signal paused(worker.loop);
+  Timer pause(worker.loop, paused);
+  for (int copy = 0; copy < control_copies; ++copy) {
+    if (sockets == nullptr || !sockets->send_to(witness, packet)) co_return false;
+    pause.set(pause_between_copies);
+    co_await paused.wait();
+  }
+  co_return true;
+}
+
 // False if this process has no way to send it.
 Task<bool> send_control(WorkerState& worker, const NonceRoute& route, const Nonce& control) {
   if (route.transport == Transport::dns) {
@@ -98,7 +112,9 @@ Task<bool> send_control(WorkerState& worker, const NonceRoute& route, const Nonc
     co_return true;
   }
   const bool is_icmp = route.transport == Transport::icmp;
-  const bool could_send = co_await send_datagrams(worker.loop, is_icmp, witness, control);
+  bool could_send = co_await send_datagrams(worker.loop, is_icmp, witness, control);
+  if (is_icmp && !could_send)
+    could_send = co_await send_raw_echoes(worker, witness.address, control);
   co_return could_send;
 }
 

@@ -1,5 +1,7 @@
 #include "sandbox/confine/system_calls.hpp"
 
+#include <asm/termbits.h>
+#include <fcntl.h>
 #include <linux/netlink.h>
 #include <sched.h>
 #include <sys/ioctl.h>
@@ -36,15 +38,14 @@ constexpr std::array network_calls{
     "epoll_create1", "epoll_ctl", "epoll_pwait", "epoll_wait", "eventfd2", "poll", "ppoll",
     "timerfd_create", "timerfd_settime"};
 constexpr std::array file_calls{
-    "access", "close", "faccessat", "faccessat2", "fcntl", "fstat", "getcwd", "getdents64", "lseek",
+    "access", "close", "faccessat", "faccessat2", "fstat", "getcwd", "getdents64", "lseek",
     "lstat", "newfstatat", "open", "openat", "pread64", "read", "readlink", "readlinkat", "readv",
     "stat", "statx", "write", "writev",
     // To replace a refresh token.
     "fallocate", "fchown", "flock", "fstatfs", "fsync", "ftruncate", "pwrite64", "rename",
     "renameat", "renameat2", "unlink", "unlinkat"};
 constexpr std::array launcher_calls{
-    "dup2", "dup3", "fchmod", "getpgid", "getpgrp", "kill", "link", "linkat", "rt_sigpending",
-    "setpgid", "signalfd4", "umask"};
+    "dup2", "dup3", "getpgid", "getpgrp", "kill", "rt_sigpending", "setpgid"};
 // The leak check stops the threads from a second process.
 constexpr std::array sanitizer_calls{"clone", "getppid", "pipe2", "prctl", "ptrace"};
 // clang-format on
@@ -94,6 +95,11 @@ bool limit_system_calls(ProxyRole role) {
   allow_sockets(filter);
   allow_threads_only(filter);
   allow_with(filter, "ioctl", 1, {FIONBIO, FIONREAD, SIOCGIFINDEX, SIOCGIFNAME, TCGETS, TIOCOUTQ});
+#ifdef TCGETS2
+  filter.add(SCMP_ACT_ALLOW, "ioctl", {argument_is(1, TCGETS2)});  // isatty(), from glibc 2.42
+#endif
+  // Not F_SETOWN, by which a descriptor signals any process.
+  allow_with(filter, "fcntl", 1, {F_DUPFD, F_DUPFD_CLOEXEC, F_GETFD, F_GETFL, F_SETFD, F_SETFL});
   allow_with(filter, "prlimit64", 0, {0});
   allow_with(filter, "tgkill", 0, {getpid()});
   if (role == ProxyRole::launcher) {

@@ -119,7 +119,7 @@ class Judge {
     }
     if (proxy.privileges->uids.contains(0) && !applied_.confinement) {
       add(Level::info, "proxy_is_root",
-          "the proxy runs as root, which it does not need; see --user");
+          "the proxy runs as root, which it does not need, and so do its programs; see --user");
     }
     std::ranges::copy(judge_own_confinement(running, applied_.confinement.has_value()),
                       std::back_inserter(findings_));

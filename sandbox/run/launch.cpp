@@ -16,6 +16,7 @@
 #include "proxy/io/notice.hpp"
 #include "proxy/server.hpp"
 #include "proxy/upstream/parent_proxy.hpp"
+#include "proxy/witness/echo_sockets.hpp"
 #include "sandbox/helper/process.hpp"
 #include "sandbox/inspect/responder.hpp"
 #include "sandbox/run/guest_process.hpp"
@@ -272,13 +273,15 @@ int run_guest(const Configuration& configuration, const LaunchOptions& options,
   std::vector<Listener> listeners = guest.confine(inside_files(authority), variables);
   const auto control =
       try_to_register(prepared, configuration.sandboxes.front().name, options.is_quiet);
+  const EchoSockets echo_sockets(configuration.audit);
   confine_proxy(demotion, ProxyRole::launcher);
   Server server(configuration, authority, std::move(listeners),
                 {.observe = observe,
                  .host_addresses = confinement.network.host_addresses,
                  .fetches_ahead = false,
                  .defers_system_roots = !prepared.inherited.contains("SSL_CERT_FILE"),
-                 .programs = helper ? &*helper : nullptr});
+                 .programs = helper ? &*helper : nullptr,
+                 .echo_sockets = &echo_sockets});
   const inspect::Launched launched{demotion.keeps_file_capabilities, helper.has_value(),
                                    &confinement, guest.network_namespace()};
   const Task<> responder =

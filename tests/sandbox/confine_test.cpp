@@ -37,6 +37,8 @@ TEST(Confinement, TakesAwayWhatAnIntruderWouldUse) {
       {"a Unix stream socket", [] { return socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0) >= 0; }},
       {"a signal", [parent] { return kill(parent, SIGWINCH) == 0; }},
       {"a thread's signal", [parent] { return tgkill(parent, parent, SIGWINCH) == 0; }},
+      {"a descriptor's signal",
+       [parent] { return fcntl(socket(AF_INET, SOCK_DGRAM, 0), F_SETOWN, parent) == 0; }},
       {"being dumpable", [] { return prctl(PR_GET_DUMPABLE) != 0; }},
       {"chmod", [] { return chmod("", 0) != 0 && errno == ENOENT; }},
       {"unshare", [] { return unshare(0) == 0; }},
