@@ -36,6 +36,19 @@ bool is_printable(std::string_view text, std::string_view also) {
   });
 }
 
+bool can_take_bom_and_crlf(std::string_view text) {
+  return text.find_first_of(std::string_view("\0\r\xef\xfe\xff", 5)) == std::string_view::npos;
+}
+
+std::string with_bom_and_crlf(std::string_view text) {
+  std::string out = "\xef\xbb\xbf";
+  for (const char c : text) {
+    if (c == '\n') out += '\r';
+    out += c;
+  }
+  return out;
+}
+
 std::string number_bytes(std::size_t value, std::size_t size) {
   std::string out;
   while (size-- > 0) out += static_cast<char>((value >> (8 * size)) & 0xffU);

@@ -21,6 +21,11 @@ std::string with_repeats(std::string_view input);
 // Whether it is all printable ASCII, or else among `also`.
 bool is_printable(std::string_view text, std::string_view also = {});
 
+// False if it may have a BOM, a CR or another encoding already.
+bool can_take_bom_and_crlf(std::string_view text);
+// As an editor on Windows saves it.
+std::string with_bom_and_crlf(std::string_view text);
+
 // Big-endian, in `size` bytes.
 std::string number_bytes(std::size_t value, std::size_t size);
 

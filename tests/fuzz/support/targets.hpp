@@ -13,9 +13,11 @@ void fuzz_git(std::string_view input);
 void fuzz_graphql(std::string_view input);
 void fuzz_host_path(std::string_view input);
 void fuzz_http2(std::string_view input);
+void fuzz_masking(std::string_view input);
 void fuzz_mcp(std::string_view input);
 void fuzz_request(std::string_view input);
 void fuzz_response(std::string_view input);
+void fuzz_settings(std::string_view input);
 void fuzz_socks5(std::string_view input);
 void fuzz_tls_hello(std::string_view input);
 
@@ -32,9 +34,11 @@ inline constexpr auto all_targets = std::to_array<FuzzTarget>({
     {"graphql", fuzz_graphql},
     {"host_path", fuzz_host_path},
     {"http2", fuzz_http2},
+    {"masking", fuzz_masking},
     {"mcp", fuzz_mcp},
     {"request", fuzz_request},
     {"response", fuzz_response},
+    {"settings", fuzz_settings},
     {"socks5", fuzz_socks5},
     {"tls_hello", fuzz_tls_hello},
 });

@@ -26,16 +26,6 @@ ConfigRead read_config(std::string_view text) {
   return {std::move(rules.allow), std::move(rules.deny), document.finish()};
 }
 
-// As an editor on Windows saves it.
-std::string with_bom_and_crlf(std::string_view text) {
-  std::string out = "\xef\xbb\xbf";
-  for (const char c : text) {
-    if (c == '\n') out += '\r';
-    out += c;
-  }
-  return out;
-}
-
 void check_rules(const Policy& policy) {
   std::set<std::string> names;
   for (const AllowRule& rule : policy.allow_rules()) {
@@ -60,7 +50,7 @@ void check_rules(const Policy& policy) {
 
 void fuzz_config(std::string_view input) {
   ConfigRead read = read_config(input);
-  if (input.find_first_of(std::string_view("\0\r\xef\xfe\xff", 5)) == std::string_view::npos) {
+  if (can_take_bom_and_crlf(input)) {
     check(read_config(with_bom_and_crlf(input)) == read,
           "a BOM and CRLF change no rule or message");
   }
