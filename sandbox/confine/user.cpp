@@ -23,7 +23,8 @@ namespace {
 std::optional<id_t> parse_id(std::string_view text) {
   id_t id = 0;
   const auto [end, error] = std::from_chars(text.begin(), text.end(), id);
-  if (error != std::errc() || end != text.end() || id == std::numeric_limits<id_t>::max()) return {};
+  if (error != std::errc() || end != text.end() || id == std::numeric_limits<id_t>::max())
+    return {};
   return id;
 }
 
@@ -77,10 +78,10 @@ void become(const SystemUser& user) {
     return;
   }
   const int cause = errno;
-  throw std::runtime_error(
-      "cannot become the user " + printable(user.name) + ": " + error_text(cause) +
-      (cause == EINVAL ? ". This user namespace has no such user or group"
-                       : ". --user needs root, or CAP_SETUID and CAP_SETGID"));
+  throw std::runtime_error("cannot become the user " + printable(user.name) + ": " +
+                           error_text(cause) +
+                           (cause == EINVAL ? ". This user namespace has no such user or group"
+                                            : ". --user needs root, or CAP_SETUID and CAP_SETGID"));
 }
 
 void export_variables_of(const SystemUser& user) {

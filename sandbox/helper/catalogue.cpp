@@ -54,7 +54,8 @@ tl::expected<SecretText, std::string> Catalogue::run(std::string_view key, std::
                                                      const std::function<bool()>& is_called_off) {
   const auto listing = listing_of(key);
   if (!listing || listing->file.empty()) return Error(not_named);
-  if (!sandbox.empty() && !is_sandbox_name(sandbox)) return Error("was asked for no sandbox's name");
+  if (!sandbox.empty() && !is_sandbox_name(sandbox))
+    return Error("was asked for no sandbox's name");
   const std::array variables{fmt::format("EGRESSD_CREDENTIAL={}", listing->credential),
                              fmt::format("EGRESSD_SANDBOX={}", sandbox)};
   return run_program({listing->file, listing->source.arguments, listing->source.folder, variables},

@@ -38,7 +38,9 @@ SocketPair socket_pair() {
   return {FileDescriptor(ends[0]), FileDescriptor(ends[1])};
 }
 
-Patience patience_for_helper() { return {std::chrono::steady_clock::now() + std::chrono::minutes(1)}; }
+Patience patience_for_helper() {
+  return {std::chrono::steady_clock::now() + std::chrono::minutes(1)};
+}
 
 bool is_ready(int socket, short event, int milliseconds) {
   pollfd watched{.fd = socket, .events = event};
