@@ -17,6 +17,16 @@ namespace {
 // After this many bytes a fast peer waits for the loop's next turn, so others get theirs.
 constexpr std::uint32_t max_read_in_a_row = 512 * 1024;
 
+// On AMD processors a copy is several times slower between two places that lie just over a multiple
+// of 4 KiB apart. Where the heap has put OpenSSL's buffer and ours so, every record would pay.
+void vary_start(Buffer& empty) {
+  thread_local std::size_t skew = 0;
+  skew = (skew + 320) % 4096;
+  empty.prepare(skew + tls_record_size);
+  empty.commit(skew);
+  empty.consume(skew);
+}
+
 }  // namespace
 
 std::size_t Stream::receive(std::span<char> room) {
@@ -136,6 +146,7 @@ Io Stream::fill() {
     state = input_state();
   } else if (tls_) {
     socket_had_nothing_ = false;
+    if (input_.empty()) vary_start(input_);
     const int result =
         SSL_read(tls_.get(), input_.prepare(tls_record_size).data(), tls_record_size);
     if (result > 0) input_.commit(static_cast<std::size_t>(result));
