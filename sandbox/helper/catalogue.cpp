@@ -1,6 +1,7 @@
 #include "sandbox/helper/catalogue.hpp"
 
 #include <fmt/core.h>
+#include <malloc.h>
 
 #include <array>
 
@@ -40,6 +41,7 @@ std::optional<Catalogue::Listing> Catalogue::listing_of(std::string_view key) {
 tl::expected<void, std::string> Catalogue::find(std::string_view key) {
   if (!listing_of(key)) {
     if (const auto configuration = load_configuration(request_)) add(*configuration);
+    malloc_trim(0);
   }
   const auto listing = listing_of(key);
   if (!listing) return Error(not_named);

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <malloc.h>
 #include <poll.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
@@ -86,6 +87,9 @@ void keep_only(int socket) {
     demote(demotion);
     Catalogue catalogue(configuration);
     send(socket, &mark_done, 1, MSG_NOSIGNAL);
+    // This process's copy of the policies would outlive the proxy's, which a reload frees.
+    const_cast<Configuration&>(configuration) = {};  // NOLINT(*-const-cast): nothing returns to it
+    malloc_trim(0);
     serve_requests(socket, catalogue);
   } catch (const std::exception& error) {
     const std::string packet = mark_error + std::string(error.what());

@@ -13,7 +13,8 @@ namespace egressd::helper {
 
 class HelperProcess final : public ProgramRunner {
  public:
-  // The caller must have one thread. Throws std::runtime_error.
+  // The caller must have one thread, and `configuration` must not be a constant. Throws
+  // std::runtime_error.
   HelperProcess(const Configuration& configuration, const Demotion& demotion);
   ~HelperProcess() override;
 
