@@ -7,7 +7,7 @@ from .peers import CONTROL, SUBJECT
 from .results import Result, rounded
 
 TEXT, OURS, THEIRS = "#787f87", "#2f81f7", "#8c959f"
-COLUMNS, PANEL_WIDTH, NAME_WIDTH, BAR_WIDTH, ROW = 2, 400, 85, 240, 20
+COLUMNS, PANEL_WIDTH, NAME_WIDTH, BAR_WIDTH, ROW = 2, 420, 85, 240, 20
 LONGEST = 4  # Times egressd's bar. A longer one is cut, or the rest could not be told apart.
 
 

@@ -49,7 +49,8 @@ MEASURES = {
         figure("cpu", "CPU µs per new connection", Target("at most", 1.05, "nginx")),
     ], rounds=11),
     "transparent": Measure(traffic.transparent, [
-        figure("cpu", "The same, with no CONNECT", Target("at most", 1.05, "nginx")),
+        figure("cpu", "CPU µs per new connection, with no CONNECT",
+               Target("at most", 1.05, "nginx")),
     ], rounds=11, peers=(*COPIES, "nginx", "haproxy")),
     "masked": Measure(traffic.masked, [
         figure("cpu", "CPU s per GB, with masking", Target("at most", 1.1, "nginx")),
