@@ -16,6 +16,7 @@ import pytest
 
 from harness import addresses, isolation
 from harness.datacentre import Datacentre
+from harness.firewalled import LAYOUTS, Site
 from harness.guest import Guest
 from harness.launcher import USERS, Launcher, require_user
 from harness.network import Network
@@ -193,3 +194,18 @@ def launcher(request, public_binary, origin_ca, origin, resolver):
 def datacentre(network, origin_ca, tmp_path):
     with Datacentre(origin_ca, tmp_path) as built:
         yield built
+
+
+@pytest.fixture(scope="module")
+def firewalled(network, binary, tmp_path_factory):
+    """Gives the Site of a layout, which a module's tests share."""
+    sites = {}
+
+    def get(layout):
+        if layout not in sites:
+            sites[layout] = Site(binary, tmp_path_factory.mktemp("site"), *LAYOUTS[layout])
+        return sites[layout]
+
+    yield get
+    for site in sites.values():
+        site.close()

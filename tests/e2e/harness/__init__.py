@@ -3,5 +3,5 @@
 import pytest
 
 pytest.register_assert_rewrite(
-    "harness.checks", "harness.client", "harness.neighbour", "harness.proxy"
+    "harness.checks", "harness.client", "harness.firewalled", "harness.neighbour", "harness.proxy"
 )

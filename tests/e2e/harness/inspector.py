@@ -7,6 +7,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from .processes import read_line
 from .programs import clean_environment
 from .proxy import SANITIZER_REPORT
@@ -17,6 +19,8 @@ SETS = dict(
     ambient="CapAmb",
 )
 CAP_NET_RAW = 13
+CONTROL = {"control": "control.sock"}
+READ = '[[allow]]\nhost = "docs.example.com"\nguest_credentials = "strip"\n'
 
 # Started as root, it confines itself as its argument says, and waits for stdin to end.
 STAND_IN = """
@@ -83,6 +87,14 @@ SOUND = dict(
     uid=4242, gid=4242, capabilities=0, no_new_privs=True, seccomp=True, dumpable=True, tap=None,
     outer_tap=None, file=None, thread=None,
 )
+# By the id of the finding that each causes.
+FLAWS = {
+    "uid": {"uid": 0},
+    "capabilities": {"capabilities": 1 << CAP_NET_RAW},
+    "no_new_privs": {"no_new_privs": False},
+    "seccomp": {"seccomp": False},
+    "host_network": {"network": None},
+}
 
 
 @contextlib.contextmanager
@@ -137,3 +149,11 @@ def assert_as_in_proc(reported):
     assert f"net:[{reported['network_namespace']}]" == str((folder / "ns/net").readlink())
     devices = re.findall(r"^ *(\S+):", (folder / "net/dev").read_text(), re.M)
     assert reported["interfaces"] == sorted(devices)
+
+
+def tunnel_name():
+    """That of one of the kernel's own tunnels, whose module is not loaded."""
+    for name in ("tunl0", "erspan0", "ip6_vti0", "ip_vti0"):
+        if f"{name}:" not in Path("/proc/self/net/dev").read_text():
+            return name
+    pytest.skip("the kernel has taken every tunnel's name")
