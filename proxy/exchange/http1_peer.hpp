@@ -62,7 +62,6 @@ class Http1Peer : public Side {
   BodyDecoder& decoder() { return decoder_; }
   BodySize outgoing() const { return outgoing_; }
   bool is_taken_over() const { return is_taken_over_; }
-  bool framing_broke() const { return framing_broke_; }
   bool has_read_all() const { return decoder_.is_done() && !framing_broke_; }
   bool has_written_all() const { return outgoing_ended_; }
 

@@ -202,7 +202,9 @@ void add_process(Page& page, const Process& process) {
   const auto& number = process.network_namespace;
   Names lines{fmt::format("process {} ({})", process.pid, process.name),
               process.privileges ? privileges_text(*process.privileges) : "privileges unreadable"};
-  if (process.role != "helper") {
+  if (process.role == "helper") {
+    lines.emplace_back("starts the credentials' programs, so it needs no filter or no_new_privs");
+  } else {
     lines.push_back(fmt::format("network namespace {}; interfaces {}; routes {}",
                                 number ? std::to_string(*number) : unreadable,
                                 process.interfaces ? listed(*process.interfaces) : unreadable,
