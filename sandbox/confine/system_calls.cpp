@@ -47,7 +47,7 @@ constexpr std::array file_calls{
 constexpr std::array launcher_calls{
     "dup2", "dup3", "getpgid", "getpgrp", "kill", "rt_sigpending", "setpgid"};
 // The leak check stops the threads from a second process.
-constexpr std::array sanitizer_calls{"clone", "getppid", "pipe2", "prctl", "ptrace"};
+constexpr std::array sanitizer_calls{"clone", "getdents", "getppid", "pipe2", "prctl", "ptrace"};
 // clang-format on
 
 void allow_all(SeccompFilter& filter, std::span<const char* const> calls) {
