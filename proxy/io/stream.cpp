@@ -42,10 +42,11 @@ std::size_t Stream::receive(std::span<char> room) {
   read_failed_ = result < 0 && errno != EAGAIN;
   if (at_end_ || read_failed_) return 0;
   const std::size_t size = result < 0 ? 0 : static_cast<std::size_t>(result);
+  read_in_a_row_ += static_cast<std::uint32_t>(size);
   if (size < room.size()) {
     read_in_a_row_ = 0;
     descriptor_.watch_for_new_bytes();
-  } else if ((read_in_a_row_ += static_cast<std::uint32_t>(size)) >= max_read_in_a_row) {
+  } else if (read_in_a_row_ >= max_read_in_a_row) {
     read_in_a_row_ = 0;
     descriptor_.watch_readable();
   }
