@@ -44,7 +44,7 @@ MEASURES = {
     "request": Measure(traffic.request, [
         figure("cpu", "CPU µs per 1 KiB request", Target("at most", 0.95, "nginx"),
                Target("at most", 1 / 3, "squid")),
-    ], rounds=15),
+    ], rounds=31),
     "connection": Measure(traffic.connection, [
         figure("cpu", "CPU µs per new connection", Target("at most", 1.05, "nginx")),
     ], rounds=11),
@@ -61,10 +61,10 @@ MEASURES = {
     "latency": Measure(traffic.latency, [
         figure("p50", "Added µs, p50", Target("under", 1, "nginx")),
         figure("p99", "Added µs, p99", Target("under", 1, "nginx")),
-    ], rounds=9),
+    ], rounds=15),
     "http2": Measure(traffic.http2, [
         figure("cpu", "CPU µs per HTTP/2 request", Target("at most", 1, "nginx")),
-    ], rounds=11, peers=(*COPIES, "nginx", "haproxy", "mitmproxy")),
+    ], rounds=21, peers=(*COPIES, "nginx", "haproxy", "mitmproxy")),
     "idle": Measure(traffic.idle, [
         figure("kib", f"KiB per idle connection, at {traffic.IDLE_CONNECTIONS:,}",
                Target("at most", 17)),
