@@ -104,7 +104,8 @@ void keep_only(int socket) {
 HelperProcess::HelperProcess(const Configuration& configuration, const Demotion& demotion) {
   {
     SocketPair ends = socket_pair();
-    id_ = ends[0] ? fork() : -1;
+    // After fork(), ThreadSanitizer would start a thread that kept its capabilities.
+    id_ = ends[0] ? _Fork() : -1;
     if (id_ < 0) throw_errno("cannot start the helper process");
     if (id_ == 0) {
       ends[0] = FileDescriptor();
