@@ -51,8 +51,11 @@ def ask(process, line):
 
 
 def token_sent(process, origin):
+    before = len(origin.requests)
     assert ask(process, CURL) == "200"
-    return origin.requests[-1].header("Authorization").removeprefix("Bearer ")
+    # The same origin plays the source, which a refresh may call at any moment.
+    [sent] = [each for each in origin.requests[before:] if each.header("Host") == "api.example.com"]
+    return sent.header("Authorization").removeprefix("Bearer ")
 
 
 def finish(process):
