@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import ipaddress
 import os
 import subprocess
 from pathlib import Path
@@ -9,8 +10,10 @@ from pathlib import Path
 import pytest
 
 from . import addresses
+from .waiting import eventually
 
 CLONE_NEWNET = 0x40000000
+RTF_LOCAL = 0x80000000
 
 # Small socket buffers, so that back-pressure shows after a few megabytes on every kernel.
 SYSCTLS = {
@@ -56,6 +59,17 @@ class Host:
 
     def add_addresses(self, wanted):
         self.ip(*(f"address add {address} dev lo" for address in wanted))
+        # The kernel finishes an IPv6 address in the background, and adds its route last.
+        needed = {ipaddress.IPv6Address(address) for address in wanted if ":" in address}
+        eventually(lambda: needed <= self._routed_to_itself(), "the IPv6 addresses")
+
+    def _routed_to_itself(self):
+        with self.entered():
+            routes = Path("/proc/thread-self/net/ipv6_route").read_text().splitlines()
+        return {
+            ipaddress.IPv6Address(int(row[0], 16))
+            for row in map(str.split, routes) if int(row[8], 16) & RTF_LOCAL
+        }
 
     def link(self, name, own, peer, peers):
         """Joins two hosts by a veth pair. `own` and `peers` are (IPv4, IPv6) pairs."""
