@@ -3,6 +3,7 @@
 import functools
 import http.client
 import json
+import time
 from pathlib import Path
 
 from .peers import Proxy
@@ -39,6 +40,17 @@ def fetch(path: str) -> bytes:
         connection.close()
 
 
+def settled_cpu_seconds(pid: int) -> float:
+    """The helper is still freeing its copy of the policies when the proxy is ready."""
+    seconds = cpu_seconds(pid)
+    for _ in range(100):
+        time.sleep(0.1)
+        before, seconds = seconds, cpu_seconds(pid)
+        if seconds - before < 0.002:
+            return seconds
+    raise BenchError("the proxy does not come to rest")
+
+
 @functools.cache
 def hosts(bed: Testbed) -> tuple[Path, Path]:
     return write_host(bed.new_home(), 1), write_host(bed.new_home(), SANDBOXES)
@@ -51,7 +63,7 @@ def sample(bed: Testbed, _: Proxy) -> dict[str, float]:
     command: Command = [bed.egressd, "serve", "-c", many]
     with server(command, many.parent, bed.proxy_cpu, "127.0.0.1", METRICS_PORT) as pid:
         fetch("/readyz")
-        figures["ready_seconds"] = cpu_seconds(pid)
+        figures["ready_seconds"] = settled_cpu_seconds(pid)
         if f"job-{SANDBOXES - 1:04}".encode() not in fetch("/metrics"):
             raise BenchError("the last sandbox has no metrics")
         figures["scrape_ms"] = (cpu_seconds(pid) - figures["ready_seconds"]) * 1e3
