@@ -12,15 +12,16 @@
 namespace egressd {
 namespace {
 
-constexpr int accepts_per_turn = 64;
+constexpr std::size_t accepts_per_turn = 64;
 // Far less than a timer can wait.
 constexpr std::chrono::microseconds pause_for_workers{100};
 constexpr std::chrono::milliseconds pause_when_exhausted{100};
 
-// Cheaper than an accept() that finds nothing, which makes a socket first.
-bool has_caller(int listener) {
-  pollfd watched{.fd = listener, .events = POLLIN};
-  return poll(&watched, 1, 0) > 0;
+Task<> pause(EventLoop& loop, Clock::duration duration) {
+  Signal over(loop);
+  Timer timer(loop, over);
+  timer.set(duration);
+  co_await over.wait();
 }
 
 // UDP and TCP share one port. One that the kernel picked for TCP may be taken for UDP.
@@ -56,33 +57,41 @@ std::vector<Listener> open_listeners(const ListenSettings& settings) {
   return listeners;
 }
 
-Task<> accept_connections(EventLoop& loop, FileDescriptor socket,
-                          std::function<void(FileDescriptor, const Endpoint&)> on_accept,
-                          std::function<bool()> may_accept) {
-  Descriptor listener(loop, std::move(socket));
-  Timer pause(loop, listener.activity());
-  bool is_exhausted = false;
-  while (true) {
-    // With no descriptor to accept into, the listener stays readable; watching it would spin.
-    if (is_exhausted) pause.set(pause_when_exhausted);
-    if (!is_exhausted) listener.watch_readable();
-    co_await listener.activity().wait();
-    is_exhausted = false;
-    for (int turn = 0; turn < accepts_per_turn && (turn == 0 || has_caller(listener.get()));
-         ++turn) {
-      if (!may_accept()) {
-        std::this_thread::sleep_for(pause_for_workers);
-        break;
-      }
-      SocketAddress peer;
-      FileDescriptor accepted(
-          accept4(listener.get(), peer.get(), &peer.size, SOCK_NONBLOCK | SOCK_CLOEXEC));
-      if (!accepted) {
-        is_exhausted = errno != EAGAIN && errno != ECONNABORTED;
-        break;
-      }
-      if (const auto client = endpoint_of(peer.get())) on_accept(std::move(accepted), *client);
+Arrival accept_one(int listener,
+                   const std::function<void(FileDescriptor, const Endpoint&)>& on_accept) {
+  SocketAddress peer;
+  FileDescriptor accepted(accept4(listener, peer.get(), &peer.size, SOCK_NONBLOCK | SOCK_CLOEXEC));
+  if (!accepted) {
+    return errno == EAGAIN || errno == ECONNABORTED ? Arrival::none : Arrival::no_descriptor;
+  }
+  if (const auto client = endpoint_of(peer.get())) on_accept(std::move(accepted), *client);
+  return Arrival::taken;
+}
+
+bool has_caller(int listener) {
+  pollfd watched{.fd = listener, .events = POLLIN};
+  return poll(&watched, 1, 0) > 0;
+}
+
+Task<> empty_queue(EventLoop& loop, int listener, const Take& take) {
+  std::size_t taken = 0;
+  for (bool is_called = true; is_called; is_called = has_caller(listener)) {
+    const Arrival arrival = take(listener);
+    if (arrival == Arrival::must_wait) std::this_thread::sleep_for(pause_for_workers);
+    if (arrival == Arrival::no_descriptor) {
+      co_await pause(loop, pause_when_exhausted);
+    } else if (arrival != Arrival::taken || ++taken % accepts_per_turn == 0) {
+      co_await yield_turn(loop);
     }
+  }
+}
+
+Task<> accept_connections(EventLoop& loop, FileDescriptor socket, Take take) {
+  Descriptor listener(loop, std::move(socket));
+  while (true) {
+    listener.watch_readable();
+    co_await listener.activity().wait();
+    co_await empty_queue(loop, listener.get(), take);
   }
 }
 

@@ -24,10 +24,24 @@ std::string_view listener_name(Listener::Kind kind);
 // Throws std::runtime_error with the cause and the fix.
 std::vector<Listener> open_listeners(const ListenSettings& settings);
 
-// Calls `on_accept` for each connection, until it is cancelled. While `may_accept` says no, which
-// must be brief, connections wait in the kernel.
-Task<> accept_connections(EventLoop& loop, FileDescriptor socket,
-                          std::function<void(FileDescriptor, const Endpoint&)> on_accept,
-                          std::function<bool()> may_accept);
+enum class Arrival : std::uint8_t {
+  taken,
+  none,
+  must_wait,  // for a moment, in the kernel's queue
+  no_descriptor
+};
+
+Arrival accept_one(int listener,
+                   const std::function<void(FileDescriptor, const Endpoint&)>& on_accept);
+
+// Cheaper than an accept() that finds nothing, which makes a socket first.
+bool has_caller(int listener);
+
+using Take = std::function<Arrival(int listener)>;
+
+// Calls `take` until no connection waits. It may sleep, so it is not for a worker.
+Task<> empty_queue(EventLoop& loop, int listener, const Take& take);
+// Does so whenever one arrives, until it is cancelled.
+Task<> accept_connections(EventLoop& loop, FileDescriptor socket, Take take);
 
 }  // namespace egressd

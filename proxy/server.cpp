@@ -1,13 +1,12 @@
 #include "proxy/server.hpp"
 
-#include <algorithm>
-
 #include "broker/cache/caching_broker.hpp"
 #include "proxy/capacity.hpp"
 #include "proxy/downstream/dns_server.hpp"
 #include "proxy/downstream/monitor.hpp"
 #include "proxy/io/notice.hpp"
 #include "proxy/io/socket.hpp"
+#include "proxy/reception.hpp"
 #include "proxy/reload/reloader.hpp"
 #include "proxy/upstream/parent_proxy.hpp"
 #include "proxy/upstream/source_client.hpp"
@@ -111,8 +110,15 @@ class Server::Parts {
   Parts& operator=(const Parts&) = delete;
 
   ~Parts() {
+    reception_.close();
     workers_.clear();
     write_merged();
+  }
+
+  void run() {
+    reception_.open();
+    loop_.run();
+    reception_.close();
   }
 
   void begin_drain() {
@@ -143,58 +149,33 @@ class Server::Parts {
   }
 
   void start(Listener listener) {
-    using Kind = Listener::Kind;
-    const Kind kind = listener.kind;
-    TaskGroup& group = kind == Kind::proxy || kind == Kind::transparent ? guest_listeners_ : tasks_;
-    if (kind == Kind::dns_udp) {
-      group.add(dns_.serve_udp(loop_, std::move(listener.socket)));
-      return;
+    switch (listener.kind) {
+      case Listener::Kind::proxy:
+      case Listener::Kind::transparent:
+        return reception_.add(std::move(listener));
+      case Listener::Kind::dns_udp:
+        return tasks_.add(dns_.serve_udp(loop_, std::move(listener.socket)));
+      case Listener::Kind::dns_tcp:
+        return tasks_.add(reception_.accept_dns(
+            std::move(listener.socket),
+            [this](Accepted accepted) { tasks_.add(answer_dns(std::move(accepted))); }));
+      case Listener::Kind::metrics:
+        return tasks_.add(accept_connections(loop_, std::move(listener.socket), [this](int socket) {
+          return accept_monitor(socket);
+        }));
     }
-    group.add(accept_connections(
-        loop_, std::move(listener.socket),
-        [this, kind](FileDescriptor socket, const Endpoint& client) {
-          take(kind, {std::move(socket), client});
-        },
-        [this, kind] { return kind == Kind::metrics || admission_.has_caught_up(); }));
   }
 
-  void take(Listener::Kind kind, Accepted accepted) {
-    if (kind == Listener::Kind::metrics) {
+  Arrival accept_monitor(int listener) {
+    return accept_one(listener, [this](FileDescriptor socket, const Endpoint& /*client*/) {
       // Idle connections must not keep a health check out.
       if (monitors_.size() == max_monitor_connections) monitors_.cancel_oldest();
-      monitors_.add(monitor(std::move(accepted)));
-      return;
-    }
-    const bool is_dns = kind == Listener::Kind::dns_tcp;
-    const Sandbox& sandbox = *reloader_.tenancy()->identify({accepted.client});
-    auto ticket = admission_.admit(sandbox, accepted.client.address, accepted.socket.get());
-    std::optional<Reason> refused;
-    if (ticket) {
-      accepted.ticket = std::move(*ticket);
-    } else {
-      refused = ticket.error();
-    }
-    if (!refused && is_dns && !sandbox.is_nobody()) {
-      if (const Outcome entered = accepted.ticket->enter(sandbox); !entered)
-        refused = entered.error().reason;
-    }
-    if (refused) {
-      recorder_.record(sandbox, {.kind = is_dns ? Record::Kind::dns : Record::Kind::connect,
-                                 .id = recorder_.new_id(),
-                                 .client = accepted.client,
-                                 .reason = refused});
-    } else if (is_dns) {
-      tasks_.add(answer_dns(std::move(accepted)));
-    } else {
-      const auto& worker = *std::ranges::min_element(workers_, {}, &Worker::load);
-      worker->adopt(std::move(accepted), kind == Listener::Kind::proxy
-                                             ? Entrance::Kind::proxy
-                                             : Entrance::Kind::transparent);
-    }
+      monitors_.add(monitor(std::move(socket)));
+    });
   }
 
-  Task<> monitor(Accepted accepted) {
-    Session session(loop_, buffers_, std::move(accepted.socket), limits_, drain_);
+  Task<> monitor(FileDescriptor socket) {
+    Session session(loop_, buffers_, std::move(socket), limits_, drain_);
     co_await serve_monitor(session, metrics_, log_);
   }
 
@@ -224,7 +205,8 @@ class Server::Parts {
   }
 
   void close_for_drain() {
-    guest_listeners_.cancel();
+    reception_.take_last_callers();
+    reception_.close();
     enter(DrainStage::closing);
     drain_end_ = loop_.now() + limits_.drain_timeout;
     check_drain();
@@ -250,13 +232,14 @@ class Server::Parts {
   Fetchers fetchers_;
   Admission admission_{limits_.max_connections, limits_.max_connections_per_client, reserves_,
                        metrics_};
-  Reloader::Workers workers_;
+  Workers workers_;
 
   EventLoop loop_;
   BufferPool buffers_;
   Drain drain_{loop_};
   Recorder recorder_{log_, metrics_};
   Reloader reloader_;
+  Reception reception_{loop_, reloader_.tenancy(), recorder_, admission_, workers_};
   DnsServer dns_{reloader_.tenancy(), host_addresses_, recorder_};
   Clock::time_point drain_end_;
   Timer drain_delay_{loop_, [this] { close_for_drain(); }};
@@ -264,7 +247,6 @@ class Server::Parts {
   Timer housekeeping_{loop_, [this] { keep_house(); }};
   TaskGroup monitors_{loop_};
   TaskGroup tasks_{loop_};
-  TaskGroup guest_listeners_{loop_};
 };
 
 Server::Server(Configuration configuration, const Authority& authority,
@@ -275,7 +257,7 @@ Server::Server(Configuration configuration, const Authority& authority,
 Server::~Server() = default;
 
 EventLoop& Server::loop() { return parts_->loop_; }
-void Server::run() { parts_->loop_.run(); }
+void Server::run() { parts_->run(); }
 void Server::begin_drain() { parts_->begin_drain(); }
 Task<ReloadResult> Server::reload() { return parts_->reloader_.reload(); }
 void Server::reopen_log() { parts_->log_.reopen(); }

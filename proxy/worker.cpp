@@ -14,6 +14,7 @@ struct Decrement {
 Worker::Worker(const Services& services, std::shared_ptr<const Tenancy> tenancy, OwnAddresses own)
     : state_(services, std::move(tenancy), std::move(own)),
       connections_(state_.loop),
+      listeners_(state_.loop),
       thread_([this] { state_.loop.run(); }) {}
 
 Worker::~Worker() {
@@ -22,6 +23,14 @@ Worker::~Worker() {
     state_.loop.stop();
   });
   thread_.join();
+}
+
+void Worker::listen(std::function<Task<>(WorkerState&)> accept) {
+  state_.loop.post([this, accept = std::move(accept)] { listeners_.add(accept(state_)); });
+}
+
+void Worker::stop_listening() {
+  state_.loop.post([this] { listeners_.cancel(); });
 }
 
 void Worker::adopt(Accepted accepted, Entrance::Kind kind) {

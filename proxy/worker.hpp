@@ -7,6 +7,7 @@
 #include <memory>
 #include <string>
 #include <thread>
+#include <vector>
 
 #include "proxy/downstream/guest_tls.hpp"
 #include "proxy/downstream/session.hpp"
@@ -59,7 +60,7 @@ struct WorkerState {
                       services.proxy_login};
 };
 
-// Its methods are for the thread that made it.
+// Its methods are thread-safe.
 class Worker {
  public:
   Worker(const Services& services, std::shared_ptr<const Tenancy> tenancy, OwnAddresses own);
@@ -68,6 +69,9 @@ class Worker {
   // Cuts the connections that are still open, and records their exchanges.
   ~Worker();
 
+  // Runs on the worker's thread what `accept` makes there, until stop_listening().
+  void listen(std::function<Task<>(WorkerState&)> accept);
+  void stop_listening();
   void adopt(Accepted accepted, Entrance::Kind kind);
   void set_own_addresses(OwnAddresses own);
   // Calls `on_applied`, on the worker's thread, once its requests have been judged again.
@@ -81,7 +85,10 @@ class Worker {
   std::atomic<std::size_t> load_ = 0;
   WorkerState state_;
   TaskGroup connections_;
+  TaskGroup listeners_;
   std::thread thread_;
 };
+
+using Workers = std::vector<std::unique_ptr<Worker>>;
 
 }  // namespace egressd

@@ -152,10 +152,17 @@ Task<> yield_turn(EventLoop& loop) {
 }
 
 Descriptor::Descriptor(EventLoop& loop, FileDescriptor descriptor)
-    : loop_(loop),
-      activity_(loop),
-      file_(std::move(descriptor)),
-      serial_(++loop.reactor_->last_serial) {
+    : loop_(loop), activity_(loop), file_(std::move(descriptor)), number_(file_.get()) {
+  enroll();
+}
+
+Descriptor::Descriptor(EventLoop& loop, SharedListener listener)
+    : loop_(loop), activity_(loop), number_(listener.number) {
+  enroll();
+}
+
+void Descriptor::enroll() {
+  serial_ = ++loop_.reactor_->last_serial;
   ask_kernel(EPOLL_CTL_ADD);
   std::vector<Descriptor*>& all = loop_.reactor_->descriptors;
   const auto number = static_cast<std::size_t>(get());
@@ -165,13 +172,15 @@ Descriptor::Descriptor(EventLoop& loop, FileDescriptor descriptor)
 
 Descriptor::~Descriptor() {
   loop_.reactor_->descriptors[static_cast<std::size_t>(get())] = nullptr;
+  // Or this loop would go on taking the wake-ups of the others.
+  if (!file_) epoll_ctl(loop_.reactor_->epoll.get(), EPOLL_CTL_DEL, get(), nullptr);
 }
 
 // The kernel then reports what holds now, even if it is not new.
 void Descriptor::ask_kernel(int operation) {
-  epoll_event event{
-      .events = EPOLLET | EPOLLIN | short_read_events | (has_watched_writing_ ? EPOLLOUT : 0U),
-      .data = {.u64 = tag_of(get(), serial_)}};
+  const std::uint32_t further =
+      file_ ? short_read_events | (has_watched_writing_ ? EPOLLOUT : 0U) : EPOLLEXCLUSIVE;
+  epoll_event event{.events = EPOLLET | EPOLLIN | further, .data = {.u64 = tag_of(get(), serial_)}};
   const int epoll = loop_.reactor_->epoll.get();
   if (epoll_ctl(epoll, operation, get(), &event) == 0) return;
   // An earlier duplicate of the same socket had this number.
@@ -179,7 +188,7 @@ void Descriptor::ask_kernel(int operation) {
 }
 
 void Descriptor::note(std::uint32_t events) {
-  if ((events & short_read_events) != 0) reads_may_stop_short_ = true;
+  if (file_ && (events & short_read_events) != 0) reads_may_stop_short_ = true;
   const bool can_now_read =
       (events & (EPOLLIN | failure_events)) != 0 && !std::exchange(may_read_, true);
   const bool can_now_write =

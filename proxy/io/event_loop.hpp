@@ -129,13 +129,20 @@ class Timer : public Link {
 // A non-blocking descriptor and what is known of its readiness.
 class Descriptor {
  public:
-  // Throws std::system_error.
+  // A listening socket that outlives the Descriptor. Of the loops that watch it, a connection wakes
+  // one that is idle, or else all. Only watch_for_new_bytes() waits for it.
+  struct SharedListener {
+    int number;
+  };
+
+  // Each throws std::system_error.
   Descriptor(EventLoop& loop, FileDescriptor descriptor);
+  Descriptor(EventLoop& loop, SharedListener listener);
   Descriptor(const Descriptor&) = delete;
   Descriptor& operator=(const Descriptor&) = delete;
   ~Descriptor();
 
-  int get() const { return file_.get(); }
+  int get() const { return number_; }
   Signal& activity() { return activity_; }
 
   // Each is false from the matching watch call until the kernel reports readiness, or an error, at
@@ -149,13 +156,15 @@ class Descriptor {
 
  private:
   friend class EventLoop;
+  void enroll();
   void ask_kernel(int operation);
   void note(std::uint32_t events);
 
   EventLoop& loop_;
   Signal activity_;
-  FileDescriptor file_;
-  std::uint32_t serial_;  // tells its events from those of an earlier one with the same number
+  FileDescriptor file_;  // empty for a shared listener
+  int number_;
+  std::uint32_t serial_ = 0;  // tells its events from those of an earlier one with the same number
   bool may_read_ = true;
   bool may_write_ = true;
   bool has_watched_writing_ = false;

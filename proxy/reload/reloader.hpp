@@ -16,8 +16,6 @@ namespace egressd {
 
 class Reloader {
  public:
-  using Workers = std::vector<std::unique_ptr<Worker>>;
-
   // `loop` must not run once this has ended.
   Reloader(EventLoop& loop, const Workers& workers, Metrics& metrics, Recorder& recorder,
            std::shared_ptr<const Tenancy> first);

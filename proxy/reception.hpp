@@ -1,0 +1,71 @@
+// Takes guests' connections from the listeners, counts each against the caps, and gives it to the
+// worker with the fewest. An idle worker accepts, and keeps the connection if it can, so that no
+// second thread has to run. A burst, anything that would make a worker wait, and whatever busy
+// workers leave in the queue go to the main thread, so that a flood holds up no worker.
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "proxy/listeners.hpp"
+#include "proxy/worker.hpp"
+
+namespace egressd {
+
+// Its methods are for the main thread, whose loop, tenancy and recorder it is given. Once it is
+// open, it must be closed before the workers end, and last until they have.
+class Reception {
+ public:
+  Reception(EventLoop& loop, const std::shared_ptr<const Tenancy>& tenancy, Recorder& recorder,
+            Admission& admission, const Workers& workers)
+      : loop_(loop), desk_{tenancy, recorder}, admission_(admission), workers_(workers) {}
+
+  // A proxy or transparent listener, whose connections wait in the kernel until open().
+  void add(Listener listener);
+  void open();
+  // Takes the connections that wait now, as far as there is room, since close() resets them.
+  void take_last_callers();
+  // From its return, those listeners refuse connections, and each that was accepted has its ticket.
+  void close();
+
+  // DNS over TCP counts against the same caps, and goes on after close().
+  Task<> accept_dns(FileDescriptor socket, std::function<void(Accepted)> answer);
+
+ private:
+  struct Door {
+    Entrance::Kind kind = Entrance::Kind::proxy;
+    FileDescriptor socket;
+    std::atomic<bool> is_left_to_main = false;
+  };
+  // What belongs to the thread that accepts.
+  struct Desk {
+    const std::shared_ptr<const Tenancy>& tenancy;
+    Recorder& recorder;
+    Worker* worker = nullptr;
+  };
+  using Turn = std::unique_lock<std::mutex>;
+
+  Task<> watch_on_worker(std::shared_ptr<Door> door, EventLoop& loop, Desk desk);
+  bool empties_at_once(const Door& door, const Desk& desk);
+  Task<> watch_on_main(std::shared_ptr<Door> door);
+  Arrival take_guest(Turn turn, const Door& door, const Desk& desk);
+  Arrival admit_one(Turn& turn, int listener, Record::Kind kind, const Desk& desk,
+                    const std::function<void(Accepted)>& pass_on);
+  Worker& least_busy(Worker* preferred) const;
+
+  EventLoop& loop_;
+  Desk desk_;
+  Admission& admission_;
+  const Workers& workers_;
+  std::vector<std::shared_ptr<Door>> doors_;
+  // Held from the look for room in the lobby until the connection has its ticket and its worker.
+  std::mutex mutex_;
+  bool is_closed_ = false;
+  Signal main_is_needed_{loop_};
+  TaskGroup watchers_{loop_};
+};
+
+}  // namespace egressd
