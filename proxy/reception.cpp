@@ -2,6 +2,9 @@
 
 #include <sys/socket.h>
 
+#include "proxy/io/notice.hpp"
+#include "wire/ascii.hpp"
+
 namespace egressd {
 namespace {
 
@@ -85,12 +88,17 @@ Task<> Reception::watch_on_main(std::shared_ptr<Door> door) {
     door->is_left_to_main = false;  // first, so that the look sees what a worker passed over
     if (has_caller(door->socket.get())) {
       door->is_left_to_main = true;
-      co_await empty_queue(loop_, door->socket.get(), take);
-      co_await yield_turn(loop_);
-    } else {
-      sweep.set({});
-      co_await main_is_needed_.wait();
+      try {
+        co_await empty_queue(loop_, door->socket.get(), take);
+        co_await yield_turn(loop_);
+        continue;
+      } catch (const std::exception& error) {
+        // Were this task to end, the workers would leave the listener to nobody.
+        notice("internal error: " + printable(error.what()));
+      }
     }
+    sweep.set({});
+    co_await main_is_needed_.wait();
   }
 }
 
