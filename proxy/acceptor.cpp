@@ -8,6 +8,7 @@ namespace egressd {
 namespace {
 
 constexpr int most_for_a_worker = 4;
+constexpr std::chrono::milliseconds look_interval{250};
 
 }  // namespace
 
@@ -83,7 +84,7 @@ bool Acceptor::empties_at_once(const ListenSocket& listen_socket, const AcceptCo
   return false;
 }
 
-// No connection wakes it. It looks when a worker asks, and at each sweep of the timers.
+// No connection wakes it. It looks when a worker asks, and now and then in case all are busy.
 Task<> Acceptor::watch_on_main(std::shared_ptr<ListenSocket> listen_socket) {
   const Take take = [this, &listen_socket](int /*listener*/) {
     return take_guest(Lock(mutex_), *listen_socket, main_context_);
@@ -103,7 +104,7 @@ Task<> Acceptor::watch_on_main(std::shared_ptr<ListenSocket> listen_socket) {
         notice_internal_error(error);
       }
     }
-    sweep.set({});
+    sweep.set(look_interval);
     co_await main_is_needed_.wait();
   }
 }

@@ -224,7 +224,10 @@ void Server::after_all_workers(std::function<void()> then) {
 
 void Server::obey(const message::Ping& /*ping*/) {
   steps_at_ping_.clear();
-  for (const auto& worker : workers_) steps_at_ping_.push_back(worker->steps());
+  for (const auto& worker : workers_) {
+    steps_at_ping_.push_back(worker->steps());
+    worker->post([] {});  // so that an idle one takes a step too
+  }
   ping_check_.set(2 * EventLoop::sweep_interval);
 }
 

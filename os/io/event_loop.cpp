@@ -5,6 +5,7 @@
 #include <sys/eventfd.h>
 #include <sys/timerfd.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <mutex>
@@ -41,9 +42,6 @@ void run_guarded(const std::function<void()>& work) try {
 
 struct EventLoop::Reactor {
   Reactor() {
-    const timespec interval{.tv_nsec = std::chrono::nanoseconds(sweep_interval).count()};
-    const itimerspec repeating{interval, interval};
-    checked(timerfd_settime(ticks.get(), 0, &repeating, nullptr), "timerfd_settime");
     for (const int number : {doorbell.get(), ticks.get()}) {
       epoll_event event{.events = EPOLLIN | EPOLLET, .data = {.u64 = tag_of(number, 0)}};
       checked(epoll_ctl(epoll.get(), EPOLL_CTL_ADD, number, &event), "epoll_ctl");
@@ -56,7 +54,7 @@ struct EventLoop::Reactor {
   }
 
   FileDescriptor epoll{checked(epoll_create1(EPOLL_CLOEXEC), "epoll_create1")};
-  // Never read: each write is an edge.
+  // Neither is ever read: each write or expiry is an edge.
   FileDescriptor doorbell{checked(eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC), "eventfd")};
   FileDescriptor ticks{
       checked(timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC), "timerfd_create")};
@@ -119,8 +117,7 @@ void EventLoop::take_turn() {
       work = nullptr;
     }
   }
-  if (std::uint64_t ticks = 0;
-      has_ticked && !reactor.is_stopped && read(reactor.ticks.get(), &ticks, sizeof ticks) > 0) {
+  if (has_ticked && !reactor.is_stopped) {
     now_ = Clock::now();
     sweep();
     resume_ready();
@@ -139,10 +136,18 @@ void EventLoop::resume_ready() {
 void EventLoop::sweep() {
   // Set apart first, because one timer's callback may set or destroy others.
   LinkedList<Timer> due;
+  Clock::time_point earliest = Clock::time_point::max();
   for (auto next = timers_.begin(); next != timers_.end();) {
     const auto timer = next++;
-    if (timer->expiry_ <= now_) due.splice(due.end(), timers_, timer);
+    if (timer->expiry_ <= now_) {
+      due.splice(due.end(), timers_, timer);
+    } else {
+      earliest = std::min(earliest, timer->expiry_);
+    }
   }
+  last_sweep_ = now_;
+  next_sweep_ = Clock::time_point::max();
+  sweep_by(earliest);
   while (!due.empty()) {
     Timer& timer = due.front();
     due.pop_front();
@@ -153,6 +158,16 @@ void EventLoop::sweep() {
     timer.expired_ = true;
     run_guarded(timer.on_expiry_);
   }
+}
+
+void EventLoop::sweep_by(Clock::time_point time) {
+  time = std::max(time, last_sweep_ + sweep_interval);
+  if (time >= next_sweep_) return;
+  const auto seconds = std::chrono::floor<std::chrono::seconds>(time);
+  const itimerspec once{.it_value = {seconds.time_since_epoch().count(), (time - seconds).count()}};
+  checked(timerfd_settime(reactor_->ticks.get(), TFD_TIMER_ABSTIME, &once, nullptr),
+          "timerfd_settime");
+  next_sweep_ = time;
 }
 
 Task<> yield_turn(EventLoop& loop) {

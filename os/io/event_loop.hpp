@@ -33,7 +33,8 @@ class Timer;
 
 class EventLoop {
  public:
-  // Timers are found by one sweep at this interval, so they fire up to this much late.
+  // Timers are found by a sweep. It comes when the first is due, but no sooner than this after the
+  // last sweep, so a timer fires up to this much late.
   static constexpr std::chrono::milliseconds sweep_interval{50};
 
   EventLoop();
@@ -60,11 +61,14 @@ class EventLoop {
   void take_turn();
   void resume_ready();
   void sweep();
+  void sweep_by(Clock::time_point time);
   void count_step() { steps_.store(steps() + 1, std::memory_order_relaxed); }
 
   LinkedList<Waiter> ready_;
   LinkedList<Timer> timers_;
   Clock::time_point now_ = Clock::now();
+  Clock::time_point last_sweep_;
+  Clock::time_point next_sweep_ = Clock::time_point::max();
   std::atomic<std::uint64_t> steps_ = 0;
   std::unique_ptr<Reactor> reactor_;
 };
@@ -137,6 +141,7 @@ class Timer : public ListHook {
     expiry_ = loop_.now() + from_now;
     expired_ = false;
     if (!is_linked()) loop_.timers_.push_back(*this);
+    if (expiry_ < loop_.next_sweep_) loop_.sweep_by(expiry_);
   }
   void cancel() { unlink(); }
   bool expired() const { return expired_; }

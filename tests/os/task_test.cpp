@@ -205,6 +205,28 @@ TEST_F(Loop, ATimerFiresOnceAndNeverEarly) {
   EXPECT_FALSE(timer.expired());
 }
 
+TEST_F(Loop, SleepsUntilTheFirstTimerIsDue) {
+  Timer distant(loop, [this] { ++result; });
+  Timer end(loop, [this] { loop.stop(); });
+  distant.set(1h);
+  loop.post([&end] { end.set(6 * EventLoop::sweep_interval); });
+  loop.run();
+  EXPECT_EQ(result, 0);
+  EXPECT_LE(loop.steps(), 3U);  // a turn and its posted work, and then the sweep
+}
+
+TEST_F(Loop, ATimerThatIsPushedBackAfterItsSweepWasPlannedStillFires) {
+  Timer end(loop, [this] { loop.stop(); });
+  Clock::time_point due;
+  loop.post([this, &end, &due] {
+    end.set(0ms);
+    end.set(3 * EventLoop::sweep_interval);
+    due = loop.now() + (3 * EventLoop::sweep_interval);
+  });
+  loop.run();
+  EXPECT_GE(Clock::now(), due);
+}
+
 TEST_F(Loop, ATimerCanPushBackOrDestroyOthersThatAreDue) {
   const auto fire = [this] { ++result; };
   Timer pushed_back(loop, fire);
