@@ -26,12 +26,12 @@ bool is_made_of(std::string_view text, std::string_view punctuation) {
 
 // These frame, route or negotiate a request, or are meant for one hop only.
 bool is_reserved_field(std::string_view name) {
-  static constexpr auto reserved = std::to_array<std::string_view>(
-      {"accept-encoding", "connection", "content-encoding", "content-length", "expect", "forwarded",
-       "host", "http2-settings", "keep-alive", "te", "trailer", "transfer-encoding", "upgrade",
-       "via", "x-http-method", "x-http-method-override", "x-method-override", "x-original-url",
-       "x-rewrite-url"});
-  return field_is_any_of(name, reserved) || field_starts_with(name, "proxy-") ||
+  static constexpr FieldNames reserved(
+      "accept-encoding", "connection", "content-encoding", "content-length", "expect", "forwarded",
+      "host", "http2-settings", "keep-alive", "te", "trailer", "transfer-encoding", "upgrade",
+      "via", "x-http-method", "x-http-method-override", "x-method-override", "x-original-url",
+      "x-rewrite-url");
+  return reserved.contains(name) || field_starts_with(name, "proxy-") ||
          field_starts_with(name, "x-forwarded-");
 }
 

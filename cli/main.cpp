@@ -6,6 +6,7 @@
 #include "cli/command.hpp"
 #include "daemon/firewall/process.hpp"
 #include "daemon/proxy/process.hpp"
+#include "os/io/tls_memory.hpp"
 #include "sandbox/control/protocol.hpp"
 
 int main(int argc, char** argv) {
@@ -15,11 +16,11 @@ int main(int argc, char** argv) {
     const int mode = number == STDOUT_FILENO ? O_RDONLY : O_RDWR;  // lost output stays an error
     if (fcntl(number, F_GETFD) < 0 && open("/dev/null", mode) != number) return EX_OSERR;
   }
+  const std::string_view process = argc == 1 ? *argv : "";
+  if (process == egressd::proxy_process_name) egressd::keep_spare_tls_buffers();
   OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, nullptr);  // freeing its tables only delays the exit
-  if (argc == 1 && std::string_view(*argv) == egressd::proxy_process_name)
-    return egressd::be_proxy();
-  if (argc == 1 && std::string_view(*argv) == egressd::firewall_process_name)
-    return egressd::be_firewall();
+  if (process == egressd::proxy_process_name) return egressd::be_proxy();
+  if (process == egressd::firewall_process_name) return egressd::be_firewall();
   const std::vector<Command> commands{
       egressd::serve_command(),     egressd::run_command(),      egressd::review_command(),
       egressd::connect_command(),   egressd::audit_command(),    egressd::witness_command(),

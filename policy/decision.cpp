@@ -19,8 +19,7 @@
 namespace egressd {
 namespace {
 
-constexpr auto override_fields = std::to_array<std::string_view>(
-    {"x-http-method-override", "x-http-method", "x-method-override"});
+constexpr FieldNames override_fields("x-http-method-override", "x-http-method", "x-method-override");
 
 // Each override is judged like a request of its own, so their number is bounded.
 constexpr std::size_t max_overrides = 4;
@@ -62,7 +61,7 @@ std::vector<std::string> override_methods(const Fields& fields, std::string_view
     }
   };
   for (const Field& field : fields) {
-    if (field_is_any_of(field.name, override_fields)) add(field.value);
+    if (override_fields.contains(field.name)) add(field.value);
   }
   const auto is_override = [](std::string_view key) { return key_resembles(key, "_method"); };
   for (const QueryParameter& parameter : read_query(query, is_override)) add(parameter.value);

@@ -5,11 +5,6 @@
 
 namespace egressd {
 
-std::span<char> Buffer::prepare(std::size_t count) {
-  if (capacity_ - end_ < count) make_room(count);
-  return {block_.get() + end_, count};
-}
-
 void Buffer::append(std::string_view text) {
   // Not std::ranges::copy, which g++ 12 turns into a loop over single bytes.
   commit(text.copy(prepare(text.size()).data(), text.size()));

@@ -45,7 +45,10 @@ class Buffer {
   std::span<char> bytes() { return {block_.get() + begin_, size()}; }
 
   // Room for `count` more bytes, which commit() then adds. Earlier views become invalid.
-  std::span<char> prepare(std::size_t count);
+  std::span<char> prepare(std::size_t count) {
+    if (capacity_ - end_ < count) make_room(count);
+    return {block_.get() + end_, count};
+  }
   void commit(std::size_t count) { end_ += count; }
   void append(std::string_view text);
 

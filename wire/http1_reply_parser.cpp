@@ -59,8 +59,10 @@ class ReplyReader {
     const std::string_view name = trim(line.substr(0, colon));
     if (colon == npos || !is_token(name)) return bad_head("a header's name is not valid");
     is_repaired_ = is_repaired_ || name.size() != colon;
-    head_.fields.push_back({name, trim(line.substr(colon + 1))});
-    return check_last_value();
+    const std::string_view value = trim(line.substr(colon + 1));
+    if (!is_field_value(value)) return bad_head("a header's value is not valid", name);
+    head_.fields.emplace_back() = {name, value};
+    return {};
   }
 
   // RFC 9112 section 5.2: the fold becomes spaces.
@@ -77,12 +79,6 @@ class ReplyReader {
       field.value = {field.value.begin(), more.end()};
     }
     return {};
-  }
-
-  ReplyStep check_last_value() const {
-    const Field& field = head_.fields.back();
-    if (is_field_value(field.value)) return {};
-    return bad_head("a header's value is not valid", field.name);
   }
 
   ReplyStep note_framing(const Field& field) {

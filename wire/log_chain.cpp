@@ -30,8 +30,10 @@ void hash_on(std::array<char, 32>& hash, std::string_view text) {
       EVP_DigestFinal_ex(context.get(), digest.data(), nullptr) != 1) {
     throw std::bad_alloc();
   }
-  for (std::size_t i = 0; i < hash.size(); ++i)
-    hash[i] = "0123456789abcdef"[i % 2 == 0 ? digest[i / 2] / 16 : digest[i / 2] % 16];
+  for (std::size_t i = 0; i < hash.size() / 2; ++i) {
+    hash[2 * i] = "0123456789abcdef"[digest[i] / 16];
+    hash[(2 * i) + 1] = "0123456789abcdef"[digest[i] % 16];
+  }
 }
 
 bool follows_time(std::string_view line, std::string_view key) {

@@ -20,8 +20,8 @@ constexpr std::size_t digest_size = 32;
 constexpr std::string_view hash_of_nothing =
     "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855";
 
-constexpr auto replaced_fields = std::to_array<std::string_view>(
-    {"authorization", "date", "x-amz-content-sha256", "x-amz-date", "x-amz-security-token"});
+constexpr FieldNames replaced_fields("authorization", "date", "x-amz-content-sha256", "x-amz-date",
+                                     "x-amz-security-token");
 
 SecretText hmac(std::string_view key, std::string_view text) {
   SecretText digest(digest_size, '\0');
@@ -68,8 +68,7 @@ AwsSignature::AwsSignature(const AwsKey& key, const SigningPlan& plan, std::chro
   if (is_s3_service(plan.service))
     request.path = path_ = canonical_path(request.path, plan.service);
   Fields& fields = request.fields;
-  std::erase_if(fields,
-                [](const Field& field) { return field_is_any_of(field.name, replaced_fields); });
+  std::erase_if(fields, [](const Field& field) { return replaced_fields.contains(field.name); });
   fields.push_back({"X-Amz-Date", time_});
   fields.push_back({"X-Amz-Content-Sha256", payload_});
   if (key.session_token) fields.push_back({"X-Amz-Security-Token", key.session_token->reveal()});

@@ -6,6 +6,8 @@
 #include <openssl/ssl.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <cerrno>
 #include <new>
@@ -26,6 +28,16 @@ void vary_start(Buffer& empty) {
   empty.prepare(skew + tls_record_size);
   empty.commit(skew);
   empty.consume(skew);
+}
+
+// recv() and send() are cancellation points, which costs each call two atomic operations. No thread
+// here is ever cancelled.
+ssize_t receive_now(int socket, std::span<char> room) {
+  return syscall(SYS_recvfrom, socket, room.data(), room.size(), 0, nullptr, nullptr);
+}
+
+ssize_t send_now(int socket, std::string_view bytes, int flags) {
+  return syscall(SYS_sendto, socket, bytes.data(), bytes.size(), flags | MSG_NOSIGNAL, nullptr, 0);
 }
 
 }  // namespace
@@ -50,7 +62,7 @@ std::size_t TcpStream::receive(std::span<char> room) {
 
 std::size_t TcpStream::receive_from_socket(std::span<char> room) {
   if (at_end_ || read_failed_ || !descriptor_.may_read()) return 0;
-  const ssize_t result = recv(descriptor_.get(), room.data(), room.size(), 0);
+  const ssize_t result = receive_now(descriptor_.get(), room);
   at_end_ = result == 0;
   read_failed_ = result < 0 && errno != EAGAIN;
   if (at_end_ || read_failed_) return 0;
@@ -100,8 +112,7 @@ bool TcpStream::send_batch(bool more_follows) {
 std::size_t TcpStream::send_to_socket(std::string_view bytes, bool more_follows) {
   if (write_failed_) return bytes.size();
   if (!descriptor_.may_write()) return 0;
-  const ssize_t result = ::send(descriptor_.get(), bytes.data(), bytes.size(),
-                                MSG_NOSIGNAL | (more_follows ? MSG_MORE : 0));
+  const ssize_t result = send_now(descriptor_.get(), bytes, more_follows ? MSG_MORE : 0);
   is_held_back_ = more_follows || (is_held_back_ && result <= 0);
   write_failed_ = result < 0 && errno != EAGAIN;
   was_reset_ = write_failed_ && errno != EPIPE;  // which is what a reset after a FIN gives
@@ -115,30 +126,35 @@ std::size_t TcpStream::send_to_socket(std::string_view bytes, bool more_follows)
   return size;
 }
 
+// The end of input and errors look like "try again" to OpenSSL; input_state() tells them apart.
+// Flattened, like flush(), since after a system call the processor mispredicts each return.
+[[gnu::flatten]] int TcpStream::read_for_tls(BIO* bio, char* room, std::size_t size,
+                                             std::size_t* read) {
+  TcpStream& stream = *static_cast<TcpStream*>(BIO_get_data(bio));
+  BIO_clear_retry_flags(bio);
+  *read = stream.is_carriers(bio) ? stream.receive_from_socket({room, size})
+                                  : stream.receive({room, size});
+  stream.socket_had_nothing_ = *read == 0;
+  if (*read == 0) BIO_set_retry_read(bio);
+  return *read == 0 ? 0 : 1;
+}
+
+[[gnu::flatten]] int TcpStream::write_for_tls(BIO* bio, const char* data, std::size_t size,
+                                              std::size_t* sent) {
+  TcpStream& stream = *static_cast<TcpStream*>(BIO_get_data(bio));
+  BIO_clear_retry_flags(bio);
+  *sent = stream.is_carriers(bio) ? stream.send_or_gather({data, size}) : stream.send({data, size});
+  stream.socket_had_nothing_ = *sent == 0;
+  if (*sent == 0) BIO_set_retry_write(bio);
+  return *sent == 0 ? 0 : 1;
+}
+
 const BIO_METHOD* TcpStream::bio_method() {
   static const std::unique_ptr<BIO_METHOD, decltype(&BIO_meth_free)> method = [] {
     BIO_METHOD* made = BIO_meth_new(BIO_get_new_index() | BIO_TYPE_SOURCE_SINK, "egressd");
     if (made == nullptr) throw std::bad_alloc();
-    // The end of input and errors look like "try again" to OpenSSL; input_state() tells them apart.
-    BIO_meth_set_read_ex(made, [](BIO* bio, char* room, std::size_t size, std::size_t* read) {
-      TcpStream& stream = *static_cast<TcpStream*>(BIO_get_data(bio));
-      BIO_clear_retry_flags(bio);
-      *read = stream.is_carriers(bio) ? stream.receive_from_socket({room, size})
-                                      : stream.receive({room, size});
-      stream.socket_had_nothing_ = *read == 0;
-      if (*read == 0) BIO_set_retry_read(bio);
-      return *read == 0 ? 0 : 1;
-    });
-    BIO_meth_set_write_ex(made,
-                          [](BIO* bio, const char* data, std::size_t size, std::size_t* sent) {
-                            TcpStream& stream = *static_cast<TcpStream*>(BIO_get_data(bio));
-                            BIO_clear_retry_flags(bio);
-                            *sent = stream.is_carriers(bio) ? stream.send_or_gather({data, size})
-                                                            : stream.send({data, size});
-                            stream.socket_had_nothing_ = *sent == 0;
-                            if (*sent == 0) BIO_set_retry_write(bio);
-                            return *sent == 0 ? 0 : 1;
-                          });
+    BIO_meth_set_read_ex(made, read_for_tls);
+    BIO_meth_set_write_ex(made, write_for_tls);
     BIO_meth_set_ctrl(
         made, [](BIO*, int command, long, void*) { return command == BIO_CTRL_FLUSH ? 1L : 0L; });
     return std::unique_ptr<BIO_METHOD, decltype(&BIO_meth_free)>(made, BIO_meth_free);
@@ -221,7 +237,7 @@ Io TcpStream::fill() {
 }
 
 // The kernel gathers records into whole segments, which costs far less than a segment for each.
-Io TcpStream::flush(Flush extent) {
+[[gnu::flatten]] Io TcpStream::flush(Flush extent) {
   more_follows_ = extent == Flush::more_follows;
   Io state = write_output(tls_ && more_follows_ ? tls_record_size : 1);
   if (state == Io::done && !more_follows_ && !send_batch(false)) state = Io::wait;

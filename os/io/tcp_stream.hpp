@@ -74,6 +74,8 @@ class TcpStream {
 
  private:
   static const bio_method_st* bio_method();
+  static int read_for_tls(bio_st* bio, char* room, std::size_t size, std::size_t* read);
+  static int write_for_tls(bio_st* bio, const char* data, std::size_t size, std::size_t* sent);
   std::size_t receive(std::span<char> room);
   std::size_t send(std::string_view bytes);
   std::size_t receive_from_socket(std::span<char> room);

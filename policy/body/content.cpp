@@ -32,7 +32,7 @@ tl::expected<std::string_view, std::string> sole_field(const Fields& fields,
                                                        std::string_view name) {
   std::optional<std::string_view> value;
   for (const Field& field : fields) {
-    if (!field_is_any_of(field.name, {&name, 1})) continue;
+    if (!field_is(field.name, name)) continue;
     if (value || !equals_ignoring_case(field.name, name)) {
       return tl::unexpected(fmt::format("The request's {} is repeated or misspelt.", name));
     }

@@ -3,7 +3,8 @@
 #pragma once
 
 #include <algorithm>
-#include <span>
+#include <array>
+#include <cstdint>
 #include <string>
 #include <string_view>
 
@@ -27,10 +28,34 @@ inline std::string folded_field_name(std::string_view name) {
   return folded;
 }
 
-constexpr bool field_is_any_of(std::string_view sent, std::span<const std::string_view> names) {
-  return std::ranges::any_of(names, [sent](std::string_view name) {
-    return sent.size() == name.size() && field_starts_with(sent, name);
-  });
+constexpr bool field_is(std::string_view sent, std::string_view name) {
+  return sent.size() == name.size() && field_starts_with(sent, name);
 }
+
+// Each field of each message is looked up in several of these, and most fail by their size alone.
+template <std::size_t Count>
+class FieldNames {
+ public:
+  template <typename... Names>
+  consteval explicit FieldNames(Names... names) : names_{names...} {
+    for (const std::string_view name : names_) sizes_ |= bit_for(name);
+  }
+
+  constexpr bool contains(std::string_view sent) const {
+    const auto is_sent = [sent](std::string_view name) { return field_is(sent, name); };
+    return (sizes_ & bit_for(sent)) != 0 && std::ranges::any_of(names_, is_sent);
+  }
+
+ private:
+  static constexpr std::uint64_t bit_for(std::string_view name) {
+    return std::uint64_t{1} << (name.size() % 64);
+  }
+
+  std::array<std::string_view, Count> names_;
+  std::uint64_t sizes_ = 0;
+};
+
+template <typename... Names>
+FieldNames(Names...) -> FieldNames<sizeof...(Names)>;
 
 }  // namespace egressd

@@ -1,7 +1,6 @@
 #include "policy/request/forwarding.hpp"
 
 #include <algorithm>
-#include <array>
 #include <vector>
 
 #include "policy/request/field_name.hpp"
@@ -12,18 +11,17 @@ namespace egressd {
 namespace {
 
 // RFC 9110 section 7.6.1, and the framing, which each hop writes for itself.
-constexpr auto hop_fields = std::to_array<std::string_view>(
-    {"connection", "keep-alive", "te", "upgrade", "transfer-encoding", "content-length"});
+constexpr FieldNames hop_fields("connection", "keep-alive", "te", "upgrade", "transfer-encoding",
+                                "content-length");
 
 // The last three make some origins serve another client or path than the one that was judged.
-constexpr auto dropped_request_fields = std::to_array<std::string_view>(
-    {"host", "trailer", "http2-settings", "forwarded", "x-original-url", "x-rewrite-url"});
+constexpr FieldNames dropped_request_fields("host", "trailer", "http2-settings", "forwarded",
+                                            "x-original-url", "x-rewrite-url");
 
-constexpr auto compression_offers =
-    std::to_array<std::string_view>({"grpc-accept-encoding", "sec-websocket-extensions"});
+constexpr FieldNames compression_offers("grpc-accept-encoding", "sec-websocket-extensions");
 
 // Alt-Svc would send the guest around the proxy.
-constexpr auto dropped_response_fields = std::to_array<std::string_view>({"alt-svc"});
+constexpr FieldNames dropped_response_fields("alt-svc");
 
 bool less_ignoring_case(std::string_view a, std::string_view b) {
   return std::ranges::lexicographical_compare(a, b, {}, to_lower, to_lower);
@@ -37,14 +35,14 @@ class HopFields {
       if (!equals_ignoring_case(field.name, "connection")) continue;
       for (std::string_view rest = field.value; !rest.empty();) {
         const std::string_view name = trim(take_until(rest, ','));
-        if (!field_is_any_of(name, hop_fields)) named_.push_back(name);
+        if (!hop_fields.contains(name)) named_.push_back(name);
       }
     }
     std::ranges::sort(named_, less_ignoring_case);
   }
 
   bool contains(std::string_view name) const {
-    return field_is_any_of(name, hop_fields) || field_starts_with(name, "proxy-") ||
+    return hop_fields.contains(name) || field_starts_with(name, "proxy-") ||
            std::ranges::binary_search(named_, name, less_ignoring_case);
   }
 
@@ -57,8 +55,7 @@ Fields forwarded_fields(const Fields& fields, const AllowRule& rule, bool strips
   Fields kept;
   kept.reserve(fields.size() + 2);  // room for a credential and Accept-Encoding
   for (const Field& field : fields) {
-    const bool dropped = hop.contains(field.name) ||
-                         field_is_any_of(field.name, dropped_request_fields) ||
+    const bool dropped = hop.contains(field.name) || dropped_request_fields.contains(field.name) ||
                          field_starts_with(field.name, "x-forwarded-") ||
                          (strips_credentials && is_credential_field(field.name, rule));
     if (!dropped) kept.push_back(field);
@@ -93,9 +90,8 @@ ForwardedRequest::ForwardedRequest(const RequestHead& head, const Target& target
   request_.accepts_trailers = field_lists(head.fields, "te", "trailers");
   if (!permit.rule().credential.empty()) {
     // Compressed messages could not be masked.
-    std::erase_if(request_.fields, [](const Field& field) {
-      return field_is_any_of(field.name, compression_offers);
-    });
+    std::erase_if(request_.fields,
+                  [](const Field& field) { return compression_offers.contains(field.name); });
   }
   request_.is_websocket = permit.is_websocket();
   if (permit.is_websocket()) add_websocket_fields(request_.fields);
@@ -108,8 +104,7 @@ ForwardedRequest::ForwardedRequest(const RequestHead& head, const Target& target
 
 void ask_for_plain_reply(OutgoingRequest& request) {
   constexpr std::string_view name = "accept-encoding";
-  std::erase_if(request.fields,
-                [name](const Field& field) { return field_is_any_of(field.name, {&name, 1}); });
+  std::erase_if(request.fields, [name](const Field& field) { return field_is(field.name, name); });
   request.fields.push_back({"Accept-Encoding", "identity"});
 }
 
@@ -121,7 +116,7 @@ void filter_response_fields(Fields& fields) {
   const HopFields hop(fields);
   // An origin's Egressd-* field could pass for a refusal by the proxy.
   std::erase_if(fields, [&hop](const Field& field) {
-    return hop.contains(field.name) || field_is_any_of(field.name, dropped_response_fields) ||
+    return hop.contains(field.name) || dropped_response_fields.contains(field.name) ||
            field_starts_with(field.name, "egressd-");
   });
 }

@@ -12,28 +12,13 @@
 namespace egressd {
 namespace {
 
-constexpr auto credential_fields = std::to_array<std::string_view>({"authorization",
-                                                                    "cookie",
-                                                                    "x-api-key",
-                                                                    "api-key",
-                                                                    "apikey",
-                                                                    "x-api-token",
-                                                                    "x-goog-api-key",
-                                                                    "private-token",
-                                                                    "job-token",
-                                                                    "deploy-token",
-                                                                    "x-auth-token",
-                                                                    "x-auth-key",
-                                                                    "x-access-token",
-                                                                    "x-vault-token",
-                                                                    "x-consul-token",
-                                                                    "x-amz-security-token",
-                                                                    "ocp-apim-subscription-key",
-                                                                    "x-functions-key",
-                                                                    "x-jfrog-art-api",
-                                                                    "x-nuget-apikey",
-                                                                    "dd-api-key",
-                                                                    "circle-token"});
+constexpr FieldNames credential_fields("authorization", "cookie", "x-api-key", "api-key", "apikey",
+                                       "x-api-token", "x-goog-api-key", "private-token",
+                                       "job-token", "deploy-token", "x-auth-token", "x-auth-key",
+                                       "x-access-token", "x-vault-token", "x-consul-token",
+                                       "x-amz-security-token", "ocp-apim-subscription-key",
+                                       "x-functions-key", "x-jfrog-art-api", "x-nuget-apikey",
+                                       "dd-api-key", "circle-token");
 
 constexpr auto credential_keys = std::to_array<std::string_view>(
     {"access_token", "private_token", "api_key", "api-key", "apikey", "key", "token", "job_token",
@@ -106,10 +91,9 @@ std::string_view aws_credential_of(std::string_view authorization) {
 }
 
 bool is_credential_field(std::string_view name, const AllowRule& rule) {
-  return field_is_any_of(name, credential_fields) ||
-         std::ranges::any_of(rule.credential_headers, [name](std::string_view added) {
-           return field_is_any_of(name, {&added, 1});
-         });
+  return credential_fields.contains(name) ||
+         std::ranges::any_of(rule.credential_headers,
+                             [name](std::string_view added) { return field_is(name, added); });
 }
 
 bool has_credential_parameter(std::string_view query, const AllowRule& rule) {

@@ -35,7 +35,8 @@ void Recorder::record(const Sandbox& sandbox, const Record& record) noexcept try
   sandbox.metrics->count(record);
   metrics_.host().count(record);
   if (record.kind == Record::Kind::http) metrics_.observe_duration(record.duration);
-  if (sandbox.state->flood_guard().admits(record, std::chrono::steady_clock::now())) {
+  if (record.reached_out ||
+      sandbox.state->flood_guard().admits(record, std::chrono::steady_clock::now())) {
     write(sandbox, record);
   }
   if (sandbox.surroundings->observe) sandbox.surroundings->observe(record);

@@ -2,7 +2,14 @@
 
 namespace egressd {
 
+namespace {
+
 using SlotState = JournalSlot::State;
+
+constexpr std::size_t cache_line = 64;
+constexpr std::size_t prefetched_bytes = 8 * cache_line;
+
+}  // namespace
 
 // An earlier proxy's slots become free as the keeper writes them out.
 JournalSlot* JournalWriter::take_slot() {
@@ -47,6 +54,9 @@ void JournalWriter::append(std::string_view line, LogShare* share, JournalSlot* 
     slot->state.store(SlotState::free, std::memory_order_release);
     free_.push_back(slot);
   }
+  // The ring has left the cache since its last round, and the next unlock would wait for it.
+  for (std::size_t ahead = 0; ahead < prefetched_bytes; ahead += cache_line)
+    __builtin_prefetch(&ring[std::min(offset + line.size() + ahead, ring.size() - 1)], 1);
   if (share == nullptr) return;
   if (share->counted_from_ < taken) {
     share->counted_from_ = start;
