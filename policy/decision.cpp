@@ -2,11 +2,11 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <array>
 #include <limits>
 #include <set>
 
 #include "policy/address.hpp"
+#include "policy/body/judge.hpp"
 #include "policy/policy.hpp"
 #include "policy/request/field_name.hpp"
 #include "policy/request/guest_credentials.hpp"
@@ -19,7 +19,8 @@
 namespace egressd {
 namespace {
 
-constexpr FieldNames override_fields("x-http-method-override", "x-http-method", "x-method-override");
+constexpr FieldNames override_fields("x-http-method-override", "x-http-method",
+                                     "x-method-override");
 
 // Each override is judged like a request of its own, so their number is bounded.
 constexpr std::size_t max_overrides = 4;
@@ -323,19 +324,37 @@ AllowRule rule_for_question(const HostRules& listed, const Origin& origin) {
     made.is_signed_for_aws = rule->is_signed_for_aws;
   }
   if (credentials.size() == 1) made.credential = *credentials.begin();
-  made.is_signed_for_aws = made.is_signed_for_aws && !made.credential.empty();
+  made.has_borrowed_credential = !made.credential.empty();
+  made.is_signed_for_aws = made.is_signed_for_aws && made.has_borrowed_credential;
   return made;
 }
 
 }  // namespace
 
 tl::expected<Permit, Refusal> Policy::decide(const RequestHead& head, const Target& target) const {
-  auto enforced = enforce(head, target);
-  if (enforced || mode_ == Mode::enforce || target.origin.scheme == Scheme::tcp ||
-      !is_unlisted(enforced.error().reason)) {
-    return enforced;
+  auto decision = enforce(head, target);
+  if (!decision && mode_ != Mode::enforce && target.origin.scheme != Scheme::tcp &&
+      is_unlisted(decision.error().reason)) {
+    decision = decide_unlisted(head, target, std::move(decision.error()));
   }
-  return decide_unlisted(head, target, std::move(enforced.error()));
+  if (decision && is_borrowed_push(target, *decision)) {
+    decision =
+        refuse_under(decision->rule(), Reason::body_not_allowed,
+                     "A push with this credential needs a `git.push` rule for its repository.");
+  }
+  return decision;
+}
+
+// Or a wide rule, or a person's quick answer, would take a token past the refs that a git rule
+// names. The request that opens a push is refused too, since git shows the reason only for that.
+bool Policy::is_borrowed_push(const Target& target, const Permit& permit) const {
+  const AllowRule& rule = permit.rule();
+  if (!rule.has_borrowed_credential || rule.is_for_git()) return false;
+  const bool pushes = target.query == "service=git-receive-pack" ||
+                      (permit.max_request_body() != 0 && could_be_push(target.path));
+  return pushes &&
+         (std::ranges::binary_search(git_credentials_, rule.credential) ||
+          std::ranges::any_of(rules_for(target.origin.host).allow, &AllowRule::is_for_git));
 }
 
 tl::expected<Permit, Refusal> Policy::decide_unlisted(const RequestHead& head, const Target& target,

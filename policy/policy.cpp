@@ -81,7 +81,9 @@ Policy::Policy(std::vector<AllowRule> allow, std::vector<DenyRule> deny, Mode mo
     allow_[i].index = i;
     has_tcp_rules_ = has_tcp_rules_ || allow_[i].scheme == Scheme::tcp;
     if (!allow_[i].credential.empty()) stand_ins_.push_back(stand_in_for(allow_[i].credential));
+    if (allow_[i].is_for_git()) git_credentials_.push_back(allow_[i].credential);
   }
+  sort_unique(git_credentials_);
   sort_unique(stand_ins_);
   build_index();
   if (is_bounded) add_up_costs();
@@ -147,9 +149,7 @@ const HostRules& Policy::rules_for(const Host& host) const {
 bool Policy::lists(const Host& host) const {
   const HostRules& rules = rules_for(host);
   if (mode_ != Mode::enforce) {
-    return !host.is_internal() && std::ranges::none_of(rules.deny, [](const DenyRule* rule) {
-      return !rule->scheme && !rule->port && rule->covers_every_request();
-    });
+    return !host.is_internal() && std::ranges::none_of(rules.deny, &DenyRule::closes_its_hosts);
   }
   return std::ranges::any_of(rules.allow, [&rules](const AllowRule* rule) {
     return find_closing_rule(rules, rule->scheme, rule->effective_port()) == nullptr;

@@ -123,13 +123,15 @@ class Policy {
   tl::expected<Permit, Refusal> enforce(const RequestHead& head, const Target& target) const;
   tl::expected<Permit, Refusal> decide_unlisted(const RequestHead& head, const Target& target,
                                                 Refusal enforced) const;
+  bool is_borrowed_push(const Target& target, const Permit& permit) const;
   void build_index();
   void add_up_costs();
   const HostRules& wildcard_rules_for(const Host& host) const;
 
   std::vector<AllowRule> allow_;
   std::vector<DenyRule> deny_;
-  std::vector<std::string> stand_ins_;  // sorted
+  std::vector<std::string> stand_ins_;        // sorted
+  std::vector<std::string> git_credentials_;  // that git rules send; sorted
   // Each entry is complete: an exact host's holds the wildcard rules that cover it too.
   Index exact_;
   Index wildcard_;

@@ -14,10 +14,8 @@ namespace {
 
 // A body that git-upload-pack reads is not judged, so no reading of the request may be a push.
 bool is_fetch(const OutgoingRequest& request, std::string_view type) {
-  const std::string decoded = lower_case(percent_decode(percent_decode(request.path)));
   return type == "application/x-git-upload-pack-request" &&
-         request.path.ends_with("/git-upload-pack") &&
-         decoded.find("git-receive-pack") == std::string::npos;
+         request.path.ends_with("/git-upload-pack") && !could_be_push(request.path);
 }
 
 BodyVerdict judge_updates(const GitRule& rule, const GitPush& push) {
@@ -50,6 +48,10 @@ BodyVerdict judge_updates(const GitRule& rule, const GitPush& push) {
 }
 
 }  // namespace
+
+bool could_be_push(std::string_view path) {
+  return lower_case(percent_decode(percent_decode(path))).find("git-receive-pack") != npos;
+}
 
 BodyVerdict judge_protocol(const GitRule& rule, const BodySubject& subject) {
   const OutgoingRequest& request = subject.request;

@@ -43,4 +43,7 @@ bool may_list_tools(const AllowRule& rule, const OutgoingRequest& request, std::
 // False if the rule refuses this method whatever the body is.
 bool body_rule_takes(const BodyRule& rule, std::string_view method);
 
+// Whether some git server could read the path as that of a push.
+bool could_be_push(std::string_view path);
+
 }  // namespace egressd

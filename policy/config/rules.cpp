@@ -294,6 +294,7 @@ void keep_host_credentials(std::span<AllowRule> rules) {
     }
     if (sender == nullptr) continue;
     rule.credential = sender->credential;
+    rule.has_borrowed_credential = true;
     rule.is_signed_for_aws = sender->is_signed_for_aws;
     if (!rule.guest_credentials) rule.guest_credentials = sender->guest_credentials;
     std::ranges::copy(sender->credential_headers, std::back_inserter(rule.credential_headers));

@@ -57,6 +57,7 @@ struct AllowRule {
   std::string credential;                          // its name; empty if none
   // Without one of its own, it takes the credential that other rules send to its hosts.
   bool keeps_host_credential = false;
+  bool has_borrowed_credential = false;  // it has taken one so
   std::string preset;  // the choice that made it, unless its entry has settled whose key is sent
   // Absent: strip with a credential, else pass.
   std::optional<GuestCredentials> guest_credentials;
@@ -73,6 +74,7 @@ struct AllowRule {
   bool is_fallback = false;  // it gets only what no other rule matches
 
   bool reads_body() const { return body || json; }
+  bool is_for_git() const { return body && std::holds_alternative<GitRule>(*body); }
   std::uint16_t effective_port() const { return port.value_or(default_port(scheme)); }
   GuestCredentials effective_guest_credentials() const {
     return guest_credentials.value_or(credential.empty() ? GuestCredentials::pass
@@ -97,6 +99,8 @@ struct DenyRule {
   bool names_paths() const { return !paths.empty() || path_regex.has_value(); }
   // Whether it fires whatever the method, path and query are.
   bool covers_every_request() const;
+  // And whatever the scheme and port are.
+  bool closes_its_hosts() const { return !scheme && !port && covers_every_request(); }
 
   bool operator==(const DenyRule&) const = default;
 };

@@ -4,7 +4,6 @@
 
 #include <array>
 #include <cstdlib>
-#include <set>
 #include <stdexcept>
 
 #include "os/notice.hpp"
@@ -170,29 +169,6 @@ std::vector<AllowRule> rules_for(const GitRemote& remote, std::span<const std::s
 }
 
 }  // namespace
-
-void refuse_other_pushes(std::vector<AllowRule>& rules, bool for_every_credential) {
-  std::set<std::string> guarded;
-  for (const AllowRule& rule : rules) {
-    if (for_every_credential || (rule.body && std::holds_alternative<GitRule>(*rule.body)))
-      guarded.insert(rule.credential);
-  }
-  guarded.erase("");
-  const auto lends = [&guarded](const AllowRule& rule) {
-    return rule.keeps_host_credential && guarded.contains(rule.credential) && !rule.body &&
-           rule.methods.matches("POST");
-  };
-  for (auto rule = rules.begin(); rule != rules.end(); ++rule) {
-    if (!lends(*rule)) continue;
-    AllowRule closed{.name = "no-push-" + rule->name,
-                     .hosts = rule->hosts,
-                     .port = rule->port,
-                     .methods = {{"POST"}},
-                     .path_regex = PathRegex::parse("(?i).*git-receive-pack.*").value(),
-                     .body = GitRule()};
-    rule = std::next(rules.insert(rule, std::move(closed)));
-  }
-}
 
 tl::expected<GitRemote, std::string> parse_git_remote(std::string_view url) {
   const bool has_scheme = url.find("://") != npos;

@@ -30,10 +30,6 @@ struct PushAccess {
   std::string summary;
 };
 
-// Before each rule that has only kept its host's credential, adds one that refuses a push: for
-// every credential, or else for those that a git rule sends.
-void refuse_other_pushes(std::vector<AllowRule>& rules, bool for_every_credential);
-
 // The PATH of `environment` has nothing that the command can write.
 // `known` are the run's credentials so far. It asks the user's git, and puts a token that it gets
 // there in a variable of this process, which must have one thread. Throws std::runtime_error.

@@ -56,10 +56,8 @@ RunRules::Added RunRules::add_to(Configuration& configuration, const FindPush& f
       std::ranges::copy(setup.key_makers, std::back_inserter(deny));
   }
 
-  // Its rules come first, so that no wider one takes a push past them. Nor do others get its token.
-  const auto access = find_push(credentials);
-  refuse_other_pushes(rules, access.has_value());
-  if (access) {
+  // Its rules come first, so that no wider one takes a push past them.
+  if (const auto access = find_push(credentials)) {
     rules.insert(rules.begin(), access->rules.begin(), access->rules.end());
     std::ranges::copy(access->credentials, std::back_inserter(credentials));
   }
