@@ -64,7 +64,12 @@ std::vector<EntryPtr> Issuer::entries_named(const std::string& sandbox) {
 
 void Issuer::answer(const message::LeafRequest& request) {
   const auto host = Host::parse(request.host);
-  const auto lists = [&host](const EntryPtr& entry) { return entry->lists(*host); };
+  std::unique_lock lock(mutex_);
+  const auto newest = loaded_.rbegin()->second;
+  lock.unlock();
+  const auto lists = [&](const EntryPtr& entry) {
+    return entry->lists(*host, newest->configuration());
+  };
   X509Ptr leaf;
   if (host && std::ranges::any_of(entries_named(request.sandbox), lists))
     leaf = authority_.issue(*host, leaf_key_.get(),

@@ -1,6 +1,7 @@
 #include "daemon/sandboxes/entry.hpp"
 
 #include <algorithm>
+#include <ranges>
 
 #include "os/openssl.hpp"
 
@@ -57,6 +58,10 @@ Entry Entry::from(SandboxSettings read, const Configuration& main, const Entry* 
       entry.used_credentials.push_back(rule.credential);
   }
   entry.hosts.shrink_to_fit();
+  for (const DenyRule& rule : policy->deny_rules() | std::views::drop(entry.shared_rules)) {
+    if (rule.closes_its_hosts())
+      std::ranges::copy(rule.hosts, std::back_inserter(entry.closed_hosts));
+  }
   return entry;
 }
 
@@ -64,10 +69,15 @@ std::optional<WallTime> Entry::expiry() const {
   return settings.ttl ? std::optional(birth.time + *settings.ttl) : std::nullopt;
 }
 
-bool Entry::lists(const Host& wanted) const {
-  return mode != Mode::enforce || wanted.is_internal() ||
-         std::ranges::any_of(
-             hosts, [&wanted](const HostPattern& pattern) { return pattern.matches(wanted); });
+bool Entry::lists(const Host& wanted, const Configuration& main) const {
+  const auto matches = [&wanted](const HostPattern& pattern) { return pattern.matches(wanted); };
+  const auto closes = [&matches](const DenyRule& rule) {
+    return rule.closes_its_hosts() && std::ranges::any_of(rule.hosts, matches);
+  };
+  if (wanted.is_internal()) return true;
+  return (mode != Mode::enforce || std::ranges::any_of(hosts, matches)) &&
+         std::ranges::none_of(closed_hosts, matches) &&
+         std::ranges::none_of(main.shared_deny, closes);
 }
 
 const OwnSecret* Entry::own_secret(std::string_view credential) const {

@@ -22,7 +22,7 @@ struct Entry {
   bool is_from_api() const { return revision != 0; }
   std::optional<WallTime> expiry() const;
   // Whether a leaf may be issued for it.
-  bool lists(const Host& wanted) const;
+  bool lists(const Host& wanted, const Configuration& main) const;
   const OwnSecret* own_secret(std::string_view credential) const;
   SandboxSettings with_policy() const;
   message::SandboxTerms terms(const Configuration& main, const CachingBroker& broker) const;
@@ -32,6 +32,7 @@ struct Entry {
   std::size_t shared_rules = 0;  // its first deny rules
   Mode mode = Mode::enforce;
   std::vector<HostPattern> hosts;
+  std::vector<HostPattern> closed_hosts;  // by its own deny rules
   std::vector<std::string> used_credentials;
   std::optional<Fingerprint> token;
   Birth birth;

@@ -126,6 +126,19 @@ def test_a_hostile_proxy_gets_only_what_a_policy_grants(two_tenants):
     os.kill(intruder.pid, signal.SIGCONT)
 
 
+@pytest.mark.parametrize("mode", ["enforce", "ask", "observe"])
+def test_a_hostile_proxy_gets_no_leaf_for_a_denied_name(start_proxy, mode):
+    deny = '[[deny]]\nhost = "{}.example.com"\n'.format
+    own = '[[allow]]\nhost = "*.example.com"\n' + deny("own") + deny("part") + 'paths = "/x"\n'
+    proxy = start_proxy(f'mode = "{mode}"\n' + deny("shared") + sandboxes.tables(),
+                        files=sandboxes.files(a=own))
+    intruder = Intruder(proxy)
+    for name, is_issued in [("own", False), ("shared", False), ("part", True), ("other", True)]:
+        leaf = intruder.ask(Intruder.LEAF, "a", f"{name}.example.com")
+        assert (leaf != bytes(4)) == is_issued, name
+    os.kill(intruder.pid, signal.SIGCONT)
+
+
 @pytest.mark.parametrize("message", [b"", b"\xff", b"\x01x", b"\x02" + struct.pack("=Q", 99)])
 def test_a_malformed_message_ends_the_proxy(two_tenants, message):
     intruder = Intruder(two_tenants)
