@@ -43,7 +43,21 @@ Provenance provenance_of(const LoadRequest& request) {
   return provenance;
 }
 
-StatusReport status_report_of(const Subject& subject, const Configuration& loaded) {
+struct FileFacts {
+  bool are_touched = false;
+  Journal journal;
+};
+
+Task<FileFacts> read_file_facts(const Subject& subject, const FileStamps& stamps) {
+  const Path run_folder = subject.confinement != nullptr ? subject.confinement->run_folder : Path();
+  return subject.keeper.read_files<FileFacts>([stamps, run_folder] {
+    return FileFacts{stamps.retaken() != stamps,
+                     run_folder.empty() ? Journal() : read_journal(run_folder).value_or(Journal())};
+  });
+}
+
+StatusReport status_report_of(const Subject& subject, const Configuration& loaded,
+                              const FileFacts& files) {
   const Keeper& keeper = subject.keeper;
   const message::Ready check = keeper.self_check().value_or(message::Ready());
   StatusReport status_report{
@@ -51,7 +65,7 @@ StatusReport status_report_of(const Subject& subject, const Configuration& loade
       .provenance = provenance_of(loaded.request),
       .started_with = privileges_of_proxy(),
       .needs_restart = tables_needing_restart(keeper.started(), loaded),
-      .files_touched = loaded.stamps.retaken() != loaded.stamps,
+      .files_touched = files.are_touched,
       .self_check = SelfCheck{check.is_dumpable, check.can_start_programs,
                               keeper.privilege_drop().keeps_file_capabilities}};
   for (const auto& [kind, socket] : keeper.listeners()) {
@@ -65,7 +79,7 @@ StatusReport status_report_of(const Subject& subject, const Configuration& loade
     status_report.applied.confinement =
         applied_confinement(*confinement, std::max(filters, 1U) - 1);
     status_report.first_mounts = mount_records(confinement->mount_table);
-    const Journal journal = read_journal(confinement->run_folder).value_or(Journal());
+    const Journal& journal = files.journal;
     status_report.supervised_mounts.assign(journal.mounted.begin(), journal.mounted.end());
     for (const FileState& file : journal.files)
       status_report.applied.confinement->mounts["held"].push_back(file.path);
@@ -149,7 +163,8 @@ Task<ControlReply> report_state(Subject subject, std::string name) {
                                        configuration.sandbox_names()));
   std::map<std::string_view, message::SandboxUsage> usage;
   for (const message::SandboxUsage& one : report->sandboxes) usage.emplace(one.name, one);
-  ControlReply reply{.body = status_line(status_report_of(subject, configuration))};
+  const FileFacts files = co_await read_file_facts(subject, configuration.stamps);
+  ControlReply reply{.body = status_line(status_report_of(subject, configuration, files))};
   for (const EntryPtr& entry : served.put) {
     if (!name.empty() && entry->name() != name) continue;
     const std::function read = [entry](Store& store) { return spent_by(*entry, store); };

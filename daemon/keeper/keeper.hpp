@@ -79,6 +79,12 @@ class Keeper final : private ChangeListener {
     return store_thread_.run<Result>(loop_,
                                      [this, read = std::move(read)] { return read(store_); });
   }
+  // Runs `read`, which must own what it uses, on a thread that may wait for a disk.
+  template <typename Result>
+  Task<Result> read_files(std::function<Result()> read) {
+    if (!file_thread_) file_thread_.emplace();
+    return file_thread_->run(loop_, std::move(read));
+  }
   // For [ca], [limits], [listen], [log] and [upstream]. It has no sandboxes.
   const Configuration& started() const { return started_; }
   const Limits& limits() const { return limits_; }  // fitted to this machine
@@ -122,6 +128,7 @@ class Keeper final : private ChangeListener {
   LogWriter log_;
   Store store_;
   BackgroundThread store_thread_;
+  std::optional<BackgroundThread> file_thread_;
   bool is_store_available_ = true;  // as the proxy was last told
   Timer store_check_{loop_, [this] { follow_store_state(); }};
   std::mutex mutex_;  // held to change these three, or to use them on another thread

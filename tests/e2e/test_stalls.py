@@ -14,6 +14,9 @@ import pytest
 
 from harness import addresses, sandboxes
 from harness.checks import assert_ok
+from harness.inspector import egressd
+from harness.processes import read_line
+from harness.programs import require_program
 from harness.tokens import CONTROL, credential
 from harness.waiting import PATIENCE, eventually
 
@@ -95,3 +98,21 @@ def test_a_request_whose_guest_left_during_the_fetch_is_not_sent(start_proxy, or
     release.set()
     proxy.log.wait_for(path="/gone", reason="client_closed", bytes_out=0)
     assert origin.targets == ["/token"]
+
+
+def test_an_inspection_that_waits_for_a_disk_holds_up_no_control_request(start_proxy, binary):
+    proxy = start_proxy(f'[[allow]]\nhost = "{HOST}"\n', listen=CONTROL)
+    trace = proxy.folder / "trace"
+    stall = [require_program("strace"), "-f", "-o", trace, "-p", str(proxy.process.pid),
+             "-P", proxy.config, "-e", "trace=%%stat", "-e", "inject=%%stat:delay_enter=600s"]
+    with subprocess.Popen(stall, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as tracer:
+        try:
+            assert "attached" in read_line(tracer)
+            inspection = subprocess.Popen([binary, "inspect", "-c", proxy.config],
+                                          env=proxy.environment, stdout=subprocess.DEVNULL)
+            eventually(lambda: proxy.config.name in trace.read_text(), "the stalled call")
+            assert egressd(binary, "approvals", "-c", proxy.config).returncode == 0
+            assert inspection.poll() is None
+        finally:
+            tracer.terminate()
+    assert inspection.wait(PATIENCE) == 0
