@@ -207,6 +207,8 @@ tl::expected<std::uint64_t, Refusal> check_overrides(const RequestHead& head, co
       return refuse_under(rule, Reason::method_not_allowed,
                           "The overriding method is allowed only with other credentials.");
     }
+    if ((*other)->has_borrowed_credential && could_be_push(chooser.target.path))
+      return refuse_under(rule, Reason::method_not_allowed, "A push may have no method override.");
     if (*other != &rule) {
       limit = std::min(limit, (*other)->max_request_body.value_or(default_max_request_body));
     }
@@ -331,6 +333,7 @@ AllowRule rule_for_question(const HostRules& listed, const Origin& origin) {
 
 }  // namespace
 
+// NOLINTNEXTLINE(misc-no-recursion)
 tl::expected<Permit, Refusal> Policy::decide(const RequestHead& head, const Target& target) const {
   auto decision = enforce(head, target);
   if (!decision && mode_ != Mode::enforce && target.origin.scheme != Scheme::tcp &&
@@ -346,15 +349,23 @@ tl::expected<Permit, Refusal> Policy::decide(const RequestHead& head, const Targ
 }
 
 // Or a wide rule, or a person's quick answer, would take a token past the refs that a git rule
-// names. The request that opens a push is refused too, since git shows the reason only for that.
+// names.
+// NOLINTNEXTLINE(misc-no-recursion): the inner request has no query
 bool Policy::is_borrowed_push(const Target& target, const Permit& permit) const {
   const AllowRule& rule = permit.rule();
   if (!rule.has_borrowed_credential || rule.is_for_git()) return false;
-  const bool pushes = target.query == "service=git-receive-pack" ||
-                      (permit.max_request_body() != 0 && could_be_push(target.path));
-  return pushes &&
-         (std::ranges::binary_search(git_credentials_, rule.credential) ||
-          std::ranges::any_of(rules_for(target.origin.host).allow, &AllowRule::is_for_git));
+  const bool pushes = permit.max_request_body() != 0 && could_be_push(target.path);
+  constexpr std::string_view opening = "/info/refs";
+  const bool opens = target.query == "service=git-receive-pack" && target.path.ends_with(opening);
+  if (!pushes && !opens) return false;
+  if (!rule.has_git_credential &&
+      std::ranges::none_of(rules_for(target.origin.host).allow, &AllowRule::is_for_git))
+    return false;
+  if (pushes) return true;
+  // The request that opens a push shares its fate, since git shows the reason only for that one.
+  const std::string path = fmt::format("{}/git-receive-pack",
+                                       target.path.substr(0, target.path.size() - opening.size()));
+  return !decide({.method = "POST"}, {target.origin, path});
 }
 
 tl::expected<Permit, Refusal> Policy::decide_unlisted(const RequestHead& head, const Target& target,
@@ -369,12 +380,12 @@ tl::expected<Permit, Refusal> Policy::decide_unlisted(const RequestHead& head, c
     return tl::unexpected(std::move(enforced));
 
   // Judged again under a rule that takes anything, so that deny rules see each override too.
-  const auto any =
-      std::make_shared<const AllowRule>(asks ? rule_for_question(listed, target.origin)
-                                             : AllowRule{.scheme = target.origin.scheme,
-                                                         .port = target.origin.port,
-                                                         .methods = {{"*"}},
-                                                         .websocket = true});
+  const auto any = std::make_shared<AllowRule>(asks ? rule_for_question(listed, target.origin)
+                                                    : AllowRule{.scheme = target.origin.scheme,
+                                                                .port = target.origin.port,
+                                                                .methods = {{"*"}},
+                                                                .websocket = true});
+  note_git_credential(*any);
   const HostRules rules{{any.get()}, listed.deny, listed.cost};
   const RuleSubject subject = make_subject(target, path, rules);
   const RuleChooser chooser{rules, subject, target};

@@ -84,9 +84,16 @@ Policy::Policy(std::vector<AllowRule> allow, std::vector<DenyRule> deny, Mode mo
     if (allow_[i].is_for_git()) git_credentials_.push_back(allow_[i].credential);
   }
   sort_unique(git_credentials_);
+  for (AllowRule& rule : allow_) note_git_credential(rule);
   sort_unique(stand_ins_);
   build_index();
   if (is_bounded) add_up_costs();
+}
+
+// A policy of one host's rules keeps what the whole one found.
+void Policy::note_git_credential(AllowRule& rule) const {
+  if (rule.has_borrowed_credential && std::ranges::binary_search(git_credentials_, rule.credential))
+    rule.has_git_credential = true;
 }
 
 void Policy::add_up_costs() {

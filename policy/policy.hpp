@@ -124,6 +124,7 @@ class Policy {
   tl::expected<Permit, Refusal> decide_unlisted(const RequestHead& head, const Target& target,
                                                 Refusal enforced) const;
   bool is_borrowed_push(const Target& target, const Permit& permit) const;
+  void note_git_credential(AllowRule& rule) const;
   void build_index();
   void add_up_costs();
   const HostRules& wildcard_rules_for(const Host& host) const;

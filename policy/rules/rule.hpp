@@ -58,6 +58,7 @@ struct AllowRule {
   // Without one of its own, it takes the credential that other rules send to its hosts.
   bool keeps_host_credential = false;
   bool has_borrowed_credential = false;  // it has taken one so
+  bool has_git_credential = false;       // and a git rule sends that one; Policy sets it
   std::string preset;  // the choice that made it, unless its entry has settled whose key is sent
   // Absent: strip with a credential, else pass.
   std::optional<GuestCredentials> guest_credentials;

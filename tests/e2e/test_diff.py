@@ -78,6 +78,16 @@ def test_a_widening_has_an_example_and_its_reverse_is_narrower(cli, kind, old, n
         "narrower"}
 
 
+@pytest.mark.parametrize("host, keys", [("a.example", ""), ("b.example", 'credential = "key"')])
+def test_without_its_git_rule_a_borrowed_credential_can_push(cli, host, keys):
+    rest = KEY.replace('"a.example"', '["a.example", "b.example"]')
+    rest += allow('paths = "/own"\ncredential = "key"') + allow(POST + "credential = true")
+    git = allow(f'paths = "/own"\nmethods = "GET"\ngit.push = []\n{keys}', host)
+    opened = [change["example"]["request"] for change in changes(cli, rest + git, rest)
+              if change["direction"] == "wider"]
+    assert any(url.endswith("/git-receive-pack") for url in opened)
+
+
 @pytest.mark.parametrize("old, new", [
     (allow('paths = ["/a", "/b"]'), allow('paths = "/b"') + allow('name = "x"\npaths = "/a"')),
     (allow('paths = "/a/**"'), allow('paths = ["/a/*/b", "/a/**"]')),

@@ -1,6 +1,7 @@
 """`run --push`, with real git against nginx."""
 
 import base64
+import re
 
 import pytest
 
@@ -100,6 +101,15 @@ def test_a_rule_that_keeps_the_token_takes_no_push(launcher, web, path):
         f"{len(update) + 4:04x}{update}0000", f"https://{GITHUB_HOST}/{path}",
         env={"GITHUB_TOKEN": TOKEN}, check=True)
     assert web.requests() == []
+
+
+def test_git_shows_why_a_borrowed_token_takes_no_push(launcher, web):
+    launcher.outside(f"git remote add origin https://{GITHUB_HOST}/{GITHUB_REPOSITORY}")
+    result = launcher.run_with(
+        [*PUSH, "--use", "github", "--allow", f"* {GITHUB_HOST}"], "git", "push",
+        f"https://{GITHUB_HOST}/other/app.git", "HEAD:main", env={"GITHUB_TOKEN": TOKEN})
+    assert result.returncode == 128 and web.requests() == []
+    assert re.search(r"^remote: .*needs a `git.push` rule", result.stderr, re.M), result.stderr
 
 
 def test_the_token_of_a_policys_git_rule_takes_no_other_push(launcher, origin):

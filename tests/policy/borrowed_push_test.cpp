@@ -26,7 +26,7 @@ TEST(BorrowedPush, IsRefusedInEverySpelling) {
          {"POST https://a.example/other.git/git-receive-pack", "body_not_allowed"},
          {"POST https://a.example/app/GIT-Receive-Pack/", "body_not_allowed"},
          {"POST https://a.example/app/git%2dreceive%252dpack?x", "body_not_allowed"},
-         {"PUT https://a.example/app/git-receive-pack|X-HTTP-Method: POST", "body_not_allowed"},
+         {"PUT https://a.example/app/git-receive-pack|X-HTTP-Method: POST", "method_not_allowed"},
          {"GET https://a.example/app/info/refs?service=git-receive-pack", "body_not_allowed"},
          {"GET https://a.example/app/info/refs?service=git-upload-pack", "allow"},
          {"POST https://a.example/other.git/git-upload-pack", "allow"},
@@ -47,6 +47,21 @@ TEST(BorrowedPush, IsRefusedIfTheHostsGitRuleHasAnotherCredential) {
   expect_verdicts(joined_policy({"[[allow]]\nhost = 'a.example'\npaths = '/x/**'\ngit.push = []\n",
                                  senders_rule, wide_rule, "credential = true\n"}),
                   {{"POST https://a.example/other.git/git-receive-pack", "body_not_allowed"}});
+}
+
+TEST(BorrowedPush, IsRefusedUnderAnOverrideOfARuleThatNamesTheCredential) {
+  expect_verdicts(
+      joined_policy({senders_rule, "git.push = []\n[[allow]]\nhost = 'a.example'\n",
+                     "methods = 'PUT'\ncredential = 'key'\n", wide_rule, "credential = true\n"}),
+      {{"PUT https://a.example/o.git/git-receive-pack|X-HTTP-Method: POST", "method_not_allowed"}});
+}
+
+TEST(BorrowedPush, MayOpenAPushThatAGitRuleJudges) {
+  expect_verdicts(
+      joined_policy({"[[allow]]\nhost = 'a.example'\ncredential = true\n", senders_rule,
+                     "git.push = ['refs/heads/agent/*']\n"}),
+      {{"GET https://a.example/app.git/info/refs?service=git-receive-pack", "allow"},
+       {"GET https://a.example/other.git/info/refs?service=git-receive-pack", "body_not_allowed"}});
 }
 
 TEST(BorrowedPush, IsNotPutToAPersonWithAFetchOnlyToken) {

@@ -52,7 +52,7 @@ Samples sample_paths_of(const HostRules& rules, const HostRules& focus, Effort& 
     }
     if (rule->path_regex) regexes.push_back(&*rule->path_regex);
     is_all_in_focus = is_all_in_focus || (is_focus && rule->paths.empty());
-    has_git = has_git || (rule->body && std::holds_alternative<GitRule>(*rule->body));
+    has_git = has_git || rule->is_for_git() || rule->has_git_credential;
   }
   for (const DenyRule* rule : rules.deny) {
     const bool is_focus = std::ranges::count(focus.deny, rule) != 0;

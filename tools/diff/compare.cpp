@@ -91,9 +91,12 @@ class Comparison {
     align(before.allow, after.allow, changed.allow, all.allow, effort);
     align(before.deny, after.deny, changed.deny, all.deny, effort);
     if (all.allow.empty() || (changed.allow.empty() && changed.deny.empty())) return;
-    // The first deny rule with paths makes every allow rule stricter about odd ones.
+    // The first deny rule with paths makes every allow rule stricter about odd ones, and the first
+    // git rule makes those that borrow a credential stricter about pushes.
     if (std::ranges::any_of(before.deny, &DenyRule::names_paths) !=
-        std::ranges::any_of(after.deny, &DenyRule::names_paths)) {
+            std::ranges::any_of(after.deny, &DenyRule::names_paths) ||
+        std::ranges::any_of(before.allow, &AllowRule::is_for_git) !=
+            std::ranges::any_of(after.allow, &AllowRule::is_for_git)) {
       changed = all;
     }
     const RequestKinds kinds(host, all, changed, effort);
