@@ -93,7 +93,13 @@ JournalReader::JournalReader(Path folder, FileDescriptor lock,
       shared_file_(open_part(lock_, "shared",
                              new_sizes ? std::optional(new_sizes->file_size()) : std::nullopt)),
       shared_(shared_file_.get()),
-      view_(shared_.bytes(), own_.sizes) {}
+      view_(shared_.bytes(), own_.sizes) {
+  // Before any event can take the number that a killed keeper had meant for one of these.
+  for (JournalSlot& slot : used_slots()) {
+    if (slot.state == OrphanState::being_written)
+      slot.state = slot.end <= chain().number ? OrphanState::free : OrphanState::orphan;
+  }
+}
 
 JournalReader::JournalReader(const Path& all, JournalSizes sizes)
     : JournalReader(new_folder_in(all), FileDescriptor(), sizes) {}
@@ -138,9 +144,12 @@ void JournalReader::commit(Position next) {
 
 void JournalReader::finish_batch() { commit(position()); }
 
+std::span<JournalSlot> JournalReader::used_slots() const {
+  return view_.slots.first(std::min<std::size_t>(view_.head.used_slots, view_.slots.size()));
+}
+
 void JournalReader::orphan_open_requests() {
-  for (JournalSlot& slot :
-       view_.slots.first(std::min<std::size_t>(view_.head.used_slots, view_.slots.size()))) {
+  for (JournalSlot& slot : used_slots()) {
     if (slot.state != OrphanState::open) continue;
     const bool has_line = slot.end != 0 && slot.end <= view_.head.written;
     slot.state = has_line ? OrphanState::free : OrphanState::orphan;
@@ -153,23 +162,17 @@ std::vector<JournalSlot*> JournalReader::add_orphans(Position& next) {
   const std::uint64_t lost = view_.head.lost_lines;
   const bool has_lost_more = std::exchange(seen_lost_lines_, lost) != lost;
   if (!has_orphans_.exchange(false) && !has_lost_more) return added;
-  for (JournalSlot& slot :
-       view_.slots.first(std::min<std::size_t>(view_.head.used_slots, view_.slots.size()))) {
-    const OrphanState state = slot.state;
-    if (state == OrphanState::being_written && slot.end <= position().chain.number) {
-      slot.state = OrphanState::free;
-    } else if (state == OrphanState::orphan || state == OrphanState::being_written) {
-      if (lines_.size() >= batch_target) {
-        has_orphans_ = true;
-        slot.state = OrphanState::orphan;
-        continue;
-      }
-      const std::string line = slot.line();
-      append_chained(lines_, std::string_view(line).substr(0, line.size() - 2), next.chain);
-      slot.end = next.chain.number;
-      slot.state = OrphanState::being_written;
-      added.push_back(&slot);
+  for (JournalSlot& slot : used_slots()) {
+    if (slot.state != OrphanState::orphan) continue;
+    if (lines_.size() >= batch_target) {
+      has_orphans_ = true;
+      break;
     }
+    const std::string line = slot.line();
+    append_chained(lines_, std::string_view(line).substr(0, line.size() - 2), next.chain);
+    slot.end = next.chain.number;
+    slot.state = OrphanState::being_written;
+    added.push_back(&slot);
   }
   return added;
 }

@@ -58,6 +58,7 @@ class JournalReader {
   JournalReader(Path folder, FileDescriptor lock, std::optional<JournalSizes> new_sizes);
 
   const Position& position() const;
+  std::span<JournalSlot> used_slots() const;
   void commit(Position next);
   std::vector<JournalSlot*> add_orphans(Position& next);
   void add_ring(Position& next);

@@ -42,8 +42,8 @@ void JournalWriter::append(std::string_view line, LogShare* share, JournalSlot* 
   const std::uint64_t taken = view_.head.taken;
   const std::uint64_t end = start + line.size();
   if (end - taken > ring.size() || (drops_ && is_overfilled(share))) {
-    ++view_.head.lost_lines;
     if (slot != nullptr) slot->state = SlotState::orphan;  // so what it holds is still written
+    ++view_.head.lost_lines;                               // which makes the keeper look for it
     return;
   }
   const std::size_t offset = start % ring.size();

@@ -58,5 +58,21 @@ TEST_F(LogWriting, AProxyCannotForgeAnEventOrReachATerminal) {
       testing::AllOf(testing::HasSubstr("sound"), testing::Not(testing::HasSubstr("forged"))));
 }
 
+TEST_F(LogWriting, ARecordThatAKilledKeeperWasWritingFollowsARotation) {
+  create_directory(folder_ / "journals");
+  permissions(folder_ / "journals", std::filesystem::perms::owner_all);
+  {
+    JournalReader killed(folder_ / "journals", sizes);
+    killed.take_event({"start"}, signer_);
+    killed.finish_batch();
+    JournalWriter journal(killed.shared_file(), sizes, false);
+    JournalSlot* slot = journal.open({.host = "reached.example"}, {});
+    slot->end = killed.chain().number + 1;
+    slot->state = JournalSlot::State::being_written;
+  }
+  EXPECT_TRUE(start(false).finish());
+  EXPECT_THAT(read_text(folder_ / "1.jsonl").value(), testing::HasSubstr("reached.example"));
+}
+
 }  // namespace
 }  // namespace egressd
