@@ -39,47 +39,70 @@ Task<Added> add_to_definition(Keeper& keeper, EntryPtr entry, std::string rule) 
                                                   : failure.errors.front().message);
 }
 
+struct Append {
+  std::string before;
+  std::string addition;
+  std::string error;
+};
+
 // In place, so that its links, owner and mode stay.
-Task<Added> add_to_file(Keeper& keeper, std::string sandbox, Path path, std::string rule) {
+Append append_rule(const Path& path, std::string rule) {
   const auto before = read_config_file(path, FileKinds::regular);
-  if (!before)
-    co_return tl::unexpected(fmt::format("cannot read {}: {}", shown(path), before.error()));
-  const std::string addition = addition_to(*before, std::move(rule));
+  if (!before) return {.error = fmt::format("cannot read {}: {}", shown(path), before.error())};
+  Append append{*before, addition_to(*before, std::move(rule))};
+  const std::string& addition = append.addition;
   if (ConfigDocument document(*before + addition, path); !document.errors().empty())
-    co_return tl::unexpected(fmt::format("{} cannot take one more table at its end: {}",
-                                         shown(path), document.errors().front().message));
+    return {.error = fmt::format("{} cannot take one more table at its end: {}", shown(path),
+                                 document.errors().front().message)};
   const FileDescriptor file(open(path.c_str(), O_WRONLY | O_APPEND | O_NONBLOCK | O_CLOEXEC));
-  const bool is_written =
-      file && write(file.get(), addition.data(), addition.size()) == std::ssize(addition);
-  std::string error =
-      is_written ? "" : fmt::format("cannot write {}: {}", shown(path), error_text(errno));
-  if (is_written) {
+  if (!file || write(file.get(), addition.data(), addition.size()) != std::ssize(addition))
+    append.error = fmt::format("cannot write {}: {}", shown(path), error_text(errno));
+  return append;
+}
+
+// Unless somebody else has written to it since. False if the rule has to stay.
+bool take_back(const Path& path, const Append& append) {
+  if (append.addition.empty()) return true;
+  const std::string now = read_config_file(path, FileKinds::regular).value_or("");
+  const bool is_ours =
+      now.size() > append.before.size() && (append.before + append.addition).starts_with(now);
+  return !is_ours || truncate(path.c_str(), std::ssize(append.before)) == 0;
+}
+
+Task<Added> add_to_file(Keeper& keeper, std::string sandbox, Path path, std::string rule) {
+  const std::function add = [path, rule] { return append_rule(path, rule); };
+  const Append append = co_await keeper.use_files(add);
+  std::string error = append.error;
+  if (error.empty()) {
     const ReloadResult result = co_await keeper.reload();
     const EntryPtr entry = keeper.sandboxes().registry().find(sandbox);
     error = result.error.value_or(entry ? entry->settings.fault : "");
     if (error.empty()) co_return Added(shown(path));
   }
-  // Unless somebody else has written to it since.
-  const std::string now = read_config_file(path, FileKinds::regular).value_or("");
-  if (file && now.starts_with(*before) && (*before + addition).starts_with(now) &&
-      ftruncate(file.get(), std::ssize(*before)) != 0)
-    error += "; the rule could not be taken out again";
+  const std::function undo = [path, append] { return take_back(path, append); };
+  const bool is_undone = co_await keeper.use_files(undo);
+  if (!is_undone) error += "; the rule could not be taken out again";
   co_return tl::unexpected(error);
 }
 
 }  // namespace
 
-bool can_add_rule(Keeper& keeper, const std::string& sandbox) {
+Task<bool> can_add_rule(Keeper& keeper, std::string sandbox) {
   const EntryPtr entry = keeper.sandboxes().registry().find(sandbox);
-  if (!entry || entry->is_from_api()) return entry != nullptr;
+  if (!entry || entry->is_from_api()) co_return entry != nullptr;
   const auto file = file_of(keeper, *entry);
-  std::error_code ignored;
+  if (!file) co_return false;
   // The rule would be for each sandbox that shares the file.
   for (const auto& [name, other] : keeper.sandboxes().loaded()->entries()) {
-    if (name != sandbox && other->settings.policy_file == file) return false;
+    if (name != sandbox && other->settings.policy_file == file) co_return false;
   }
-  return file && is_regular_file(*file, ignored) &&
-         faccessat(AT_FDCWD, file->c_str(), W_OK, AT_EACCESS) == 0;
+  const std::function look = [path = *file] {
+    std::error_code ignored;
+    return is_regular_file(path, ignored) &&
+           faccessat(AT_FDCWD, path.c_str(), W_OK, AT_EACCESS) == 0;
+  };
+  const bool is_writable = co_await keeper.use_files(look);
+  co_return is_writable;
 }
 
 Task<Added> add_rule(Keeper& keeper, std::string sandbox, std::string rule) {

@@ -6,7 +6,7 @@
 
 namespace egressd {
 
-bool can_add_rule(Keeper& keeper, const std::string& sandbox);
+Task<bool> can_add_rule(Keeper& keeper, std::string sandbox);
 
 // Ends when the rule is in force, and says where it is. After an error, the policy is as it was.
 Task<tl::expected<std::string, std::string>> add_rule(Keeper& keeper, std::string sandbox,

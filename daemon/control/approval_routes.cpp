@@ -13,7 +13,7 @@ namespace {
 
 constexpr std::size_t longest_note = 1000;
 
-nlohmann::json describe_approval(Keeper& keeper, const Approval& approval, std::size_t waiting) {
+nlohmann::json describe_approval(const Approval& approval, std::size_t waiting, bool takes_rule) {
   const ApprovalQuestion& question = approval.question;
   nlohmann::json one{{"id", approval.id},
                      {"sandbox", question.sandbox},
@@ -40,7 +40,7 @@ nlohmann::json describe_approval(Keeper& keeper, const Approval& approval, std::
   }
   if (one["breadths"].empty()) return one;
   one["scopes"].push_back("run");
-  if (can_add_rule(keeper, question.sandbox)) one["scopes"].push_back("always");
+  if (takes_rule) one["scopes"].push_back("always");
   return one;
 }
 
@@ -117,17 +117,26 @@ Task<ControlReply> answer_on_approvals(Keeper& keeper, const ControlRequest& req
     co_return problem(405, "The list of questions takes GET, and one question takes POST.");
   if (id.empty()) {
     nlohmann::json all = nlohmann::json::array();
-    for (const auto& [approval, waiting] : keeper.approvals().questions())
-      all.push_back(describe_approval(keeper, approval, waiting));
+    const auto questions = keeper.approvals().questions();
+    for (const auto& question : questions) {
+      const bool takes_rule = co_await can_add_rule(keeper, question.first.question.sandbox);
+      all.push_back(describe_approval(question.first, question.second, takes_rule));
+    }
     co_return json_reply({{"approvals", all}});
   }
   const auto body = parse_strict_json(request.body);
   if (!body) co_return problem(400, body.error());
-  const auto approval = keeper.approvals().find(id);
+  auto approval = keeper.approvals().find(id);
+  bool takes_rule = false;
+  if (approval) {
+    takes_rule = co_await can_add_rule(keeper, approval->question.sandbox);
+    approval = keeper.approvals().find(id);
+  }
   if (!approval)
     co_return problem(404,
                       "No such question waits. It was answered, it timed out, or its guest left.");
-  auto decision = read_decision(*body, describe_approval(keeper, *approval, 0), approval->question);
+  auto decision =
+      read_decision(*body, describe_approval(*approval, 0, takes_rule), approval->question);
   if (!decision) co_return problem(422, decision.error());
   decision->by = request.peer;
   ControlReply reply = co_await carry_out(keeper, *approval, *decision);

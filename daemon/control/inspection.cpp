@@ -50,7 +50,7 @@ struct FileFacts {
 
 Task<FileFacts> read_file_facts(const Subject& subject, const FileStamps& stamps) {
   const Path run_folder = subject.confinement != nullptr ? subject.confinement->run_folder : Path();
-  return subject.keeper.read_files<FileFacts>([stamps, run_folder] {
+  return subject.keeper.use_files<FileFacts>([stamps, run_folder] {
     return FileFacts{stamps.retaken() != stamps,
                      run_folder.empty() ? Journal() : read_journal(run_folder).value_or(Journal())};
   });

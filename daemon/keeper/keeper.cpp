@@ -83,7 +83,7 @@ Keeper::Keeper(Configuration configuration, const Authority& authority,
           [this] { send_to_proxy(message::Renewal{}); }),
       sandboxes_(loop_, store_, store_thread_, links_, *this,
                  std::make_shared<Loaded>(std::move(configuration), sources_.services(), store_,
-                                          nullptr)) {
+                                          store_thread_, nullptr)) {
   metrics_.change([this](KeeperMetrics::Values& values) {
     values.ca_expiry = authority_.expiry();
     for (const CredentialSettings& login : with_proxy_login({}, started_.upstream))
@@ -96,7 +96,7 @@ Keeper::Keeper(Configuration configuration, const Authority& authority,
   sources_.proxy_login().start(!options_.run);
   watch_hosts_file({});
   if (options_.reloads != KeeperOptions::Reloads::never) {
-    loader_.emplace(sandboxes_.loaded(), store_,
+    loader_.emplace(sandboxes_.loaded(), store_, store_thread_,
                     options_.reloads == KeeperOptions::Reloads::on_change,
                     [this](Loader::Attempt attempt) {
                       loop_.post([this, attempt = std::move(attempt)] {

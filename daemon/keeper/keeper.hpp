@@ -79,11 +79,11 @@ class Keeper final : private ChangeListener {
     return store_thread_.run<Result>(loop_,
                                      [this, read = std::move(read)] { return read(store_); });
   }
-  // Runs `read`, which must own what it uses, on a thread that may wait for a disk.
+  // Runs `work`, which must own what it uses, on a thread that may wait for a disk.
   template <typename Result>
-  Task<Result> read_files(std::function<Result()> read) {
+  Task<Result> use_files(std::function<Result()> work) {
     if (!file_thread_) file_thread_.emplace();
-    return file_thread_->run(loop_, std::move(read));
+    return file_thread_->run(loop_, std::move(work));
   }
   // For [ca], [limits], [listen], [log] and [upstream]. It has no sandboxes.
   const Configuration& started() const { return started_; }

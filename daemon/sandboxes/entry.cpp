@@ -58,6 +58,9 @@ Entry Entry::from(SandboxSettings read, const Configuration& main, const Entry* 
       entry.used_credentials.push_back(rule.credential);
   }
   entry.hosts.shrink_to_fit();
+  entry.closes_every_host = std::ranges::any_of(policy->deny_rules(), [](const DenyRule& rule) {
+    return rule.hosts.empty() && rule.closes_its_hosts();
+  });
   for (const DenyRule& rule : policy->deny_rules() | std::views::drop(entry.shared_rules)) {
     if (rule.closes_its_hosts())
       std::ranges::copy(rule.hosts, std::back_inserter(entry.closed_hosts));
@@ -75,6 +78,7 @@ bool Entry::lists(const Host& wanted, const Configuration& main) const {
     return rule.closes_its_hosts() && std::ranges::any_of(rule.hosts, matches);
   };
   if (wanted.is_internal()) return true;
+  if (closes_every_host) return false;
   return (mode != Mode::enforce || std::ranges::any_of(hosts, matches)) &&
          std::ranges::none_of(closed_hosts, matches) &&
          std::ranges::none_of(main.shared_deny, closes);
@@ -106,6 +110,21 @@ message::SandboxTerms Entry::terms(const Configuration& main, const CachingBroke
     }
   }
   return terms;
+}
+
+bool has_link(const EntryPtr& entry) {
+  return entry && entry->is_served && !entry->settings.interface.empty();
+}
+
+Entry closed(Entry entry, std::string_view why) {
+  entry.is_served = false;
+  add_line(entry.settings.fault, why);
+  return entry;
+}
+
+void add_line(std::string& lines, std::string_view line) {
+  if (!lines.empty() && !line.empty()) lines += '\n';
+  lines += line;
 }
 
 }  // namespace egressd

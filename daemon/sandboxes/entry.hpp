@@ -25,6 +25,7 @@ struct Entry {
   bool lists(const Host& wanted, const Configuration& main) const;
   const OwnSecret* own_secret(std::string_view credential) const;
   SandboxSettings with_policy() const;
+  StoredSandbox stored_form() const { return {name(), birth, revision, host, definition}; }
   message::SandboxTerms terms(const Configuration& main, const CachingBroker& broker) const;
 
   SandboxSettings settings;  // without its policy and tests
@@ -33,6 +34,7 @@ struct Entry {
   Mode mode = Mode::enforce;
   std::vector<HostPattern> hosts;
   std::vector<HostPattern> closed_hosts;  // by its own deny rules
+  bool closes_every_host = false;
   std::vector<std::string> used_credentials;
   std::optional<Fingerprint> token;
   Birth birth;
@@ -41,5 +43,11 @@ struct Entry {
   SecretText definition;
   bool is_served = true;  // else only its name is taken
 };
+
+bool has_link(const EntryPtr& entry);
+// The same, but not served, and with one more fault.
+Entry closed(Entry entry, std::string_view why);
+
+void add_line(std::string& lines, std::string_view line);
 
 }  // namespace egressd

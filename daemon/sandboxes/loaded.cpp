@@ -6,20 +6,15 @@
 
 namespace egressd {
 
-void add_line(std::string& lines, std::string_view line) {
-  if (!lines.empty() && !line.empty()) lines += '\n';
-  lines += line;
-}
-
 Loaded::Loaded(Configuration configuration, const BrokerServices& services, Store& store,
-               const Loaded* previous)
+               BackgroundThread& store_thread, const Loaded* previous)
     : configuration_(std::move(configuration)),
       broker_(
           std::make_unique<CachingBroker>(configuration_.credentials, services,
                                           previous != nullptr ? previous->broker_.get() : nullptr)),
       faults_(broker_->faults()) {
   if (!faults_.empty() && !configuration_.identifies) throw std::runtime_error(faults_);
-  std::map<std::string, Birth> births = births_in(store, previous);
+  std::map<std::string, Birth> births = births_in(store, store_thread, previous);
   std::vector<Entry> entries;
   for (SandboxSettings& sandbox : std::exchange(configuration_.sandboxes, {})) {
     const Entry* before = previous != nullptr && previous->entries_.contains(sandbox.name)
@@ -44,8 +39,10 @@ Loaded::Loaded(Configuration configuration, const BrokerServices& services, Stor
   }
 }
 
-// The files do not wait for a store that is down, and a new sandbox then has an id of its own here.
-std::map<std::string, Birth> Loaded::births_in(Store& store, const Loaded* previous) const {
+// The files do not wait for a store that is down or stalled, and a new sandbox then has an id of
+// its own here.
+std::map<std::string, Birth> Loaded::births_in(Store& store, BackgroundThread& store_thread,
+                                               const Loaded* previous) const {
   if (!configuration_.identifies) return {};
   std::map<std::string, Birth> births;
   std::vector<std::string> born;
@@ -56,8 +53,16 @@ std::map<std::string, Birth> Loaded::births_in(Store& store, const Loaded* previ
                                     : Birth{random_digits(16), wall_time()};
     if (!is_known) born.push_back(sandbox.name);
   }
+  if (born.empty()) return births;
+  const auto lookup = std::make_shared<std::packaged_task<std::map<std::string, Birth>()>>(
+      [&store, born] { return store.births_of(born); });
+  auto stored = lookup->get_future();
+  store_thread.post([lookup] { (*lookup)(); });
+  while (stored.wait_for(EventLoop::sweep_interval) != std::future_status::ready) {
+    if (previous != nullptr && store.is_stalled()) return births;
+  }
   try {
-    for (const auto& [name, birth] : store.births_of(born)) births[name] = birth;
+    for (const auto& [name, birth] : stored.get()) births[name] = birth;
   } catch (const StoreError&) {
     if (previous == nullptr) throw;
   }

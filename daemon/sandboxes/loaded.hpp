@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "daemon/sandboxes/entry.hpp"
+#include "os/io/background_thread.hpp"
 
 namespace egressd {
 
@@ -13,7 +14,7 @@ class Loaded {
   // With [sandbox] tables, a secret or a policy file that cannot be used is only one of the
   // faults(). Without them, this throws std::runtime_error naming each.
   Loaded(Configuration configuration, const BrokerServices& services, Store& store,
-         const Loaded* previous);
+         BackgroundThread& store_thread, const Loaded* previous);
 
   // Its sandboxes are in entries().
   const Configuration& configuration() const { return configuration_; }
@@ -23,7 +24,8 @@ class Loaded {
   const std::string& faults() const { return faults_; }
 
  private:
-  std::map<std::string, Birth> births_in(Store& store, const Loaded* previous) const;
+  std::map<std::string, Birth> births_in(Store& store, BackgroundThread& store_thread,
+                                         const Loaded* previous) const;
   void read_tokens(std::vector<Entry>& entries);
 
   Configuration configuration_;
@@ -38,7 +40,5 @@ struct TableChange {
   std::vector<EntryPtr> put;
   std::vector<std::string> removed;
 };
-
-void add_line(std::string& lines, std::string_view line);
 
 }  // namespace egressd

@@ -11,10 +11,11 @@ constexpr int max_reads = 3;
 
 }  // namespace
 
-Loader::Loader(std::shared_ptr<const Loaded> first, Store& store, bool watches,
-               std::function<void(Attempt)> deliver)
+Loader::Loader(std::shared_ptr<const Loaded> first, Store& store, BackgroundThread& store_thread,
+               bool watches, std::function<void(Attempt)> deliver)
     : latest_(std::move(first)),
       store_(store),
+      store_thread_(store_thread),
       watches_(watches),
       deliver_(std::move(deliver)),
       loaded_(latest_->configuration().stamps),
@@ -82,7 +83,7 @@ tl::expected<std::shared_ptr<const Loaded>, std::string> Loader::load_once() try
   if (!configuration) return tl::unexpected(std::move(configuration.error().message));
   if (request.adapt) request.adapt(*configuration);
   return std::make_shared<const Loaded>(std::move(*configuration), latest_->broker().services(),
-                                        store_, latest_.get());
+                                        store_, store_thread_, latest_.get());
 } catch (const std::exception& error) {
   return tl::unexpected<std::string>(error.what());
 }

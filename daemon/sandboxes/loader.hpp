@@ -24,8 +24,8 @@ class Loader {
 
   // `deliver` is called on the loader's thread, and each Loaded must be put in force, in
   // order. With `watches`, a file that has changed is a request too.
-  Loader(std::shared_ptr<const Loaded> first, Store& store, bool watches,
-         std::function<void(Attempt)> deliver);
+  Loader(std::shared_ptr<const Loaded> first, Store& store, BackgroundThread& store_thread,
+         bool watches, std::function<void(Attempt)> deliver);
   Loader(const Loader&) = delete;
   Loader& operator=(const Loader&) = delete;
   ~Loader();
@@ -41,6 +41,7 @@ class Loader {
 
   std::shared_ptr<const Loaded> latest_;
   Store& store_;
+  BackgroundThread& store_thread_;
   bool watches_;
   std::function<void(Attempt)> deliver_;
   FileStamps loaded_;  // as the last attempt found them, good or bad

@@ -9,23 +9,7 @@
 namespace egressd {
 namespace {
 
-using Kind = ChangeFailure::Kind;
-
-constexpr std::chrono::milliseconds store_poll_interval{50};
-constexpr std::chrono::seconds announce_interval{1};
-constexpr std::chrono::seconds time_for_replicas{4};
-
-tl::unexpected<ChangeFailure> failure(Kind kind, std::string detail) {
-  return tl::unexpected(ChangeFailure{kind, std::move(detail)});
-}
-
-StoredSandbox stored_form(const Entry& entry) {
-  return {entry.name(), entry.birth, entry.revision, entry.host, entry.definition};
-}
-
-bool has_link(const EntryPtr& entry) {
-  return entry && entry->is_served && !entry->settings.interface.empty();
-}
+constexpr std::chrono::milliseconds lifetime_poll_interval{50};
 
 bool has_same_link(const Entry& one, const Entry& other) {
   return one.settings.sources == other.settings.sources &&
@@ -39,12 +23,6 @@ EntryPtr with_sources_of_both(Entry entry, const Entry& other) {
   return std::make_shared<Entry>(std::move(entry));
 }
 
-Entry closed(Entry entry, std::string_view why) {
-  entry.is_served = false;
-  add_line(entry.settings.fault, why);
-  return entry;
-}
-
 // All that a definition is read against.
 bool reads_alike(const Configuration& one, const Configuration& other) {
   return one.identifies == other.identifies && one.credentials == other.credentials &&
@@ -56,28 +34,6 @@ bool reads_alike(const Configuration& one, const Configuration& other) {
 
 std::string version_of(const Entry& entry) {
   return fmt::format("{}-{}", entry.birth.id, entry.revision);
-}
-
-class Sandboxes::Turn {
- public:
-  explicit Turn(Sandboxes& owner) : owner_(&owner) {}
-  Turn(Turn&& other) noexcept : owner_(std::exchange(other.owner_, nullptr)) {}
-  Turn& operator=(Turn&&) = delete;
-  ~Turn() { end(); }
-
-  void end() {
-    if (owner_ == nullptr) return;
-    ++owner_->turns_ended_;
-    std::exchange(owner_, nullptr)->turn_ended_.raise();
-  }
-
- private:
-  Sandboxes* owner_;
-};
-
-Task<Sandboxes::Turn> Sandboxes::take_turn() {
-  for (const std::uint64_t own = turns_given_++; turns_ended_ != own;) co_await turn_ended_.wait();
-  co_return Turn(*this);
 }
 
 Sandboxes::Sandboxes(EventLoop& loop, Store& store, BackgroundThread& store_thread, Links& links,
@@ -113,6 +69,7 @@ Sandboxes::Sandboxes(EventLoop& loop, Store& store, BackgroundThread& store_thre
   if (loaded_->configuration().request.isolates_faults) {
     firewall_thread_.emplace();
     tasks_.add(end_lifetimes());
+    tasks_.add(remove_expired());
   }
 }
 
@@ -123,10 +80,14 @@ Sandboxes::~Sandboxes() {
   });
 }
 
+bool Sandboxes::is_in_force(const Entry& entry) const {
+  return entry.is_served && !suspended_.contains(entry.birth.id);
+}
+
 TableChange Sandboxes::everything() const {
   TableChange change{loaded_};
   for (const auto& [name, entry] : registry_.all()) {
-    if (entry->is_served && !(is_cut_off_ && entry->is_from_api())) change.put.push_back(entry);
+    if (is_in_force(*entry) && !(is_cut_off_ && entry->is_from_api())) change.put.push_back(entry);
   }
   return change;
 }
@@ -196,7 +157,7 @@ void Sandboxes::take_files(std::shared_ptr<const Loaded> next) {
   for (const auto& [name, entry] : before) {
     if (!entry->is_from_api()) continue;
     const EntryPtr now = is_read_again || !entry->is_served
-                             ? admit(entry_of(stored_form(*entry), entry.get()))
+                             ? admit(entry_of(entry->stored_form(), entry.get()))
                              : entry;
     if (!now->settings.fault.empty())
       add_line(faults_, fmt::format("sandbox {}, of the API: {}", name, now->settings.fault));
@@ -269,7 +230,7 @@ Task<> Sandboxes::apply_around_firewall(const TableChange& before, const TableCh
 }
 
 Task<> Sandboxes::load(std::shared_ptr<const Loaded> next) {
-  const Turn turn = co_await take_turn();
+  const Lock table = co_await table_mutex_.lock();
   const TableChange before = everything();
   next->broker().start(firewall_thread_.has_value());  // a run asks only when a request needs it
   take_files(std::move(next));
@@ -283,27 +244,14 @@ Task<> Sandboxes::load(std::shared_ptr<const Loaded> next) {
     if (!entry->birth.id.empty() && !loaded_->entries().contains(name))
       gone_births_.push_back(entry->birth.id);
   }
-  if (store_.is_available()) co_await forget_births();
-}
-
-Task<> Sandboxes::forget_births() try {
-  if (gone_births_.empty()) co_return;
-  const std::function forget = [&store = store_, ids = gone_births_] {
-    store.forget_births(ids);
-    return ids;
-  };
-  const std::vector<std::string> forgotten = co_await store_thread_.run(loop_, forget);
-  const std::set<std::string> ids(forgotten.begin(), forgotten.end());
-  std::erase_if(gone_births_, [&ids](const std::string& id) { return ids.contains(id); });
-} catch (const StoreError&) {
-  co_return;  // follow_store() tries again.
+  if (store_.is_available()) tasks_.add(forget_births());
 }
 
 // The registry has it already, and the link of `after` is claimed.
 Task<> Sandboxes::enforce(EntryPtr before, EntryPtr after, std::string cause) {
   const Entry& either = after ? *after : *before;
   TableChange change{loaded_};
-  if (after && after->is_served) {
+  if (after && is_in_force(*after)) {
     change.put.push_back(after);
   } else {
     change.removed.push_back(either.name());
@@ -329,210 +277,6 @@ Task<> Sandboxes::enforce(EntryPtr before, EntryPtr after, std::string cause) {
                           either.name(), either.birth.id, either.settings.digest, cause)});
 }
 
-// Throws StoreError.
-Task<> Sandboxes::catch_up() {
-  const std::function read = [&store = store_, revision = revision_] {
-    return store.changes_since(revision);
-  };
-  const StoredChanges changes = co_await store_thread_.run(loop_, read);
-  std::map<std::string, const StoredSandbox*> latest;  // by id
-  for (const StoredSandbox& stored : changes.sandboxes) latest[stored.birth.id] = &stored;
-  // Whatever changes gives up its addresses first, since the store keeps only the last versions.
-  std::vector<EntryPtr> outdated;
-  for (const StoredSandbox& stored : changes.sandboxes) {
-    const EntryPtr entry = registry_.find(stored.name);
-    if (entry && entry->birth.id == stored.birth.id && entry->revision != stored.revision)
-      outdated.push_back(entry);
-  }
-  if (changes.is_everything) {
-    for (const auto& [name, entry] : registry_.all()) {
-      if (entry->is_from_api() && !latest.contains(entry->birth.id)) outdated.push_back(entry);
-    }
-  }
-  std::map<std::string, EntryPtr> replaced;
-  for (const EntryPtr& entry : outdated) {
-    registry_.remove(entry->name());
-    const auto stored = latest.find(entry->birth.id);
-    if (stored != latest.end() && !stored->second->definition.empty()) {
-      replaced.emplace(entry->name(), entry);
-    } else {
-      co_await enforce(entry, nullptr, "replica");
-    }
-  }
-  std::vector<EntryPtr> admitted;
-  for (const StoredSandbox& stored : changes.sandboxes) {
-    const EntryPtr there = registry_.find(stored.name);
-    if (stored.definition.empty() || (there && there->revision == stored.revision)) continue;
-    if (there) replaced.emplace(stored.name, there);
-    admitted.push_back(admit(entry_of(stored, nullptr)));
-  }
-  TableChange together{loaded_};
-  for (EntryPtr& entry : admitted) {
-    if (has_link(entry)) {
-      const std::function claim = [this, entry] { return links_.claim(*entry); };
-      const auto claimed = co_await firewall_thread_->run(loop_, claim);
-      if (!claimed) registry_.put(entry = std::make_shared<Entry>(closed(*entry, claimed.error())));
-    }
-    if (entry->is_served) together.put.push_back(entry);
-    if (!entry->is_served) together.removed.push_back(entry->name());
-  }
-  // Two may have swapped addresses, which the proxy can take only in one step.
-  if (admitted.size() > 1) co_await listener_.tell_proxy(together);
-  for (const EntryPtr& entry : admitted)
-    co_await enforce(replaced[entry->name()], entry, "replica");
-  revision_ = changes.revision;
-}
-
-Task<tl::expected<void, ChangeFailure>> Sandboxes::check(const std::string& name,
-                                                         const Precondition& expected) {
-  if (!loaded_->configuration().identifies || !firewall_thread_)
-    co_return failure(
-        Kind::conflict,
-        "This proxy serves one sandbox. A `serve` whose file has a [sandbox] table takes more.");
-  if (!store_.is_lasting())
-    co_return failure(Kind::unavailable,
-                      "There is no folder for the state. Set state.dir, and start egressd again.");
-  try {
-    co_await catch_up();
-  } catch (const StoreError& error) {
-    co_return failure(Kind::unavailable, error.what());
-  }
-  const EntryPtr there = registry_.find(name);
-  if (there && !there->is_from_api())
-    co_return failure(Kind::conflict,
-                      "The main file defines that sandbox, so it changes by a reload.");
-  if (there && expected.is_absent)
-    co_return failure(Kind::outdated, "There is a sandbox of that name already.");
-  if (expected.version &&
-      (!there || (*expected.version != "*" && *expected.version != version_of(*there))))
-    co_return failure(Kind::outdated, "The sandbox is not at that version. Read it again.");
-  co_return tl::expected<void, ChangeFailure>();
-}
-
-// False if another replica was first. After a failure it may be stored, and is then caught up with.
-Task<tl::expected<bool, ChangeFailure>> Sandboxes::commit(StoredSandbox stored) try {
-  const std::function write = [&store = store_, stored] { return store.commit(stored); };
-  const bool is_stored = co_await store_thread_.run(loop_, write);
-  if (is_stored) revision_ = stored.revision;
-  co_return is_stored;
-} catch (const StoreError& error) {
-  co_return failure(Kind::unavailable, error.what());
-}
-
-// Links of two hosts may have the same addresses. A sandbox with no link is on every host.
-std::optional<std::string> Sandboxes::conflict_elsewhere(const Entry& entry) const {
-  if (!store_.is_shared()) return std::nullopt;
-  for (const auto& [name, other] : registry_.all()) {
-    if (other->host.empty() || other->host == host_) continue;
-    const auto place = [&other] {
-      return fmt::format("sandbox {} on the host {}", other->name(), printable(other->host));
-    };
-    if (name == entry.name()) return "Only a replica there can change " + place();
-    if (entry.token && entry.token == other->token) return place() + " has the same token";
-    if (!entry.host.empty()) continue;
-    for (const IpRange& range : entry.settings.sources) {
-      if (std::ranges::any_of(other->settings.sources, [&range](const IpRange& taken) {
-            return taken.contains(range.first()) || range.contains(taken.first());
-          }))
-        return fmt::format("{} overlaps the sources of {}", range.text(), place());
-    }
-  }
-  return std::nullopt;
-}
-
-Task<tl::expected<Sandboxes::Put, ChangeFailure>> Sandboxes::put_in_turn(
-    const std::string& name, const nlohmann::json& definition, const Precondition& expected) {
-  while (true) {
-    auto checked = co_await check(name, expected);
-    if (!checked) co_return Failure(std::move(checked.error()));
-    EntryPtr before = registry_.find(name);
-    if (before && before->expiry().value_or(WallTime::max()) <= wall_time()) {
-      const Precondition any;
-      auto removed = co_await remove_in_turn(name, any, "ttl");
-      if (!removed && removed.error().kind != Kind::absent)
-        co_return Failure(std::move(removed.error()));
-      continue;
-    }
-    if (!before && registry_.all().size() >= max_sandboxes)
-      co_return failure(Kind::conflict,
-                        fmt::format("One proxy serves up to {} sandboxes.", max_sandboxes));
-    nlohmann::json whole = definition;
-    if (before) keep_secrets(whole, nlohmann::json::parse(before->definition));
-    Definition read = read_definition(name, whole, loaded_->configuration());
-    if (!read.errors.empty())
-      co_return Failure(
-          {Kind::invalid, "The sandbox's definition has errors.", std::move(read.errors)});
-    Put put{.is_new = !before, .warnings = std::move(read.warnings)};
-    const StoredSandbox stored{name, before ? before->birth : Birth{random_digits(16), wall_time()},
-                               revision_ + 1, read.sandbox.interface.empty() ? "" : host_,
-                               SecretText(whole.dump())};
-    put.entry = std::make_shared<Entry>(entry_of(stored, std::move(read), nullptr));
-    if (const auto conflict = registry_.conflict_of(*put.entry))
-      co_return failure(Kind::conflict, *conflict + ".");
-    if (const auto conflict = conflict_elsewhere(*put.entry))
-      co_return failure(Kind::conflict, *conflict + ".");
-    if (has_link(put.entry)) {
-      const std::function claim = [this, entry = put.entry] { return links_.claim(*entry); };
-      const auto claimed = co_await firewall_thread_->run(loop_, claim);
-      if (!claimed)
-        co_return Failure({Kind::invalid,
-                           "The firewall cannot confine the sandbox.",
-                           {{"/interface", 0, claimed.error()}}});
-    }
-    auto is_stored = co_await commit(stored);
-    if (is_stored.value_or(false)) {
-      registry_.put(put.entry);
-      co_await enforce(before, put.entry, "api");
-      co_return put;
-    }
-    if (has_link(put.entry)) {
-      const std::function undo = [this, before, name] {
-        if (!has_link(before) || !links_.claim(*before)) links_.release(name);
-        return true;
-      };
-      co_await firewall_thread_->run(loop_, undo);
-    }
-    if (!is_stored) co_return Failure(std::move(is_stored.error()));
-  }
-}
-
-Task<tl::expected<EntryPtr, ChangeFailure>> Sandboxes::remove_in_turn(const std::string& name,
-                                                                      const Precondition& expected,
-                                                                      std::string cause) {
-  while (true) {
-    auto checked = co_await check(name, expected);
-    if (!checked) co_return Failure(std::move(checked.error()));
-    const EntryPtr entry = registry_.find(name);
-    if (!entry) co_return failure(Kind::absent, "There is no sandbox of that name.");
-    const StoredSandbox removal{name, entry->birth, revision_ + 1};
-    auto is_stored = co_await commit(removal);
-    if (!is_stored) co_return Failure(std::move(is_stored.error()));
-    if (!*is_stored) continue;
-    registry_.remove(name);
-    co_await enforce(entry, nullptr, cause);
-    co_return entry;
-  }
-}
-
-Task<tl::expected<Sandboxes::Put, ChangeFailure>> Sandboxes::put(std::string name,
-                                                                 const nlohmann::json& definition,
-                                                                 Precondition expected) {
-  Turn turn = co_await take_turn();
-  auto put = co_await put_in_turn(name, definition, expected);
-  turn.end();
-  if (put) co_await await_replicas(put->entry->revision);
-  co_return put;
-}
-
-Task<tl::expected<EntryPtr, ChangeFailure>> Sandboxes::remove(std::string name,
-                                                              Precondition expected) {
-  Turn turn = co_await take_turn();
-  auto removed = co_await remove_in_turn(name, expected, "api");
-  turn.end();
-  if (removed) co_await await_replicas(revision_);
-  co_return removed;
-}
-
 Task<> Sandboxes::pause_for(Clock::duration time) {
   Event over(loop_);
   Timer timer(loop_, over);
@@ -540,57 +284,27 @@ Task<> Sandboxes::pause_for(Clock::duration time) {
   co_await over.wait();
 }
 
-// One that does not answer is soon taken to be gone.
-Task<> Sandboxes::await_replicas(std::uint64_t revision) try {
-  const std::function is_one_behind = [&store = store_, own = replica_, revision] {
-    return store.has_replica_behind(own, revision);
-  };
-  for (const auto deadline = Clock::now() + time_for_replicas;
-       store_.is_shared() && Clock::now() < deadline;) {
-    const bool is_behind = co_await store_thread_.run(loop_, is_one_behind);
-    if (!is_behind) break;
-    co_await pause_for({});
+Task<> Sandboxes::set_suspended(EntryPtr entry, bool is_suspended) {
+  const Lock table = co_await table_mutex_.lock();
+  const std::string& id = entry->birth.id;
+  if (is_suspended) {
+    suspended_.insert(id);
+  } else {
+    suspended_.erase(suspended_.find(id));
   }
-} catch (const StoreError&) {
-  co_return;  // The change is stored, and each replica takes it when it can.
-}
-
-// The look is taken out of turn, so a store that hangs holds up no reload.
-Task<> Sandboxes::follow_store() {
-  std::uint64_t announced = revision_;
-  const Clock::duration pause = store_.is_shared() ? Clock::duration() : store_poll_interval;
-  for (Clock::time_point next_announcement;;) {
-    co_await pause_for(pause);
-    try {
-      const std::function look = [&store = store_] { return store.revision(); };
-      const std::uint64_t stored = co_await store_thread_.run(loop_, look);
-      std::uint64_t in_force = stored;
-      if (stored != revision_ || turns_given_ != turns_ended_) {
-        const Turn turn = co_await take_turn();
-        co_await catch_up();
-        in_force = revision_;
-      }
-      last_look_ = Clock::now();
-      if (is_cut_off_) co_await set_cut_off(false);
-      co_await forget_births();
-      if (!store_.is_shared() || (announced == in_force && Clock::now() < next_announcement))
-        continue;
-      const std::function announce = [&store = store_, own = replica_, in_force] {
-        store.announce(own, in_force);
-        return in_force;
-      };
-      announced = co_await store_thread_.run(loop_, announce);
-      next_announcement = Clock::now() + announce_interval;
-    } catch (const StoreError&) {
-      continue;  // The store has said so itself.
-    } catch (const std::exception& error) {
-      notice_internal_error(error);
-    }
+  const EntryPtr now = registry_.find(entry->name());
+  if (!now || now->birth.id != id || !now->is_served || is_cut_off_) co_return;
+  TableChange change{loaded_};
+  if (is_in_force(*now)) {
+    change.put.push_back(now);
+  } else {
+    change.removed.push_back(now->name());
   }
+  co_await listener_.tell_proxy(change);
 }
 
 Task<> Sandboxes::set_cut_off(bool is_cut_off) {
-  const Turn turn = co_await take_turn();
+  const Lock table = co_await table_mutex_.lock();
   const TableChange before = everything();
   is_cut_off_ = is_cut_off;
   notice(is_cut_off ? "the store has been out of reach for state.max_outage, so the API's "
@@ -600,37 +314,23 @@ Task<> Sandboxes::set_cut_off(bool is_cut_off) {
   co_await listener_.tell_proxy(change);
 }
 
+// A sandbox is cut off here whether or not the store can be told.
 Task<> Sandboxes::end_lifetimes() {
   while (true) {
-    co_await pause_for(store_poll_interval);
+    co_await pause_for(lifetime_poll_interval);
     try {
       // Other replicas may have given their addresses away since.
       if (store_.is_shared() && !is_cut_off_ &&
           Clock::now() - last_look_ > loaded_->configuration().state.max_outage)
         co_await set_cut_off(true);
-      co_await end_due_lifetimes();
+      while (registry_.first_expired(wall_time(), true)) {
+        const Lock table = co_await table_mutex_.lock();
+        const EntryPtr entry = registry_.first_expired(wall_time(), true);
+        if (entry) co_await enforce(entry, admit(*entry), "ttl");
+      }
     } catch (const std::exception& error) {
       notice_internal_error(error);
     }
-  }
-}
-
-// It is cut off here whether or not the store can be told.
-Task<> Sandboxes::end_due_lifetimes() {
-  while (registry_.first_expired(wall_time(), true)) {
-    const Turn turn = co_await take_turn();
-    const EntryPtr entry = registry_.first_expired(wall_time(), true);
-    if (entry) co_await enforce(entry, admit(*entry), "ttl");
-  }
-  for (bool is_removed = true; is_removed && store_.is_available() &&
-                               registry_.first_expired(wall_time(), false) &&
-                               !registry_.first_expired(wall_time(), true);) {
-    const Turn turn = co_await take_turn();
-    const EntryPtr entry = registry_.first_expired(wall_time(), false);
-    if (!entry) break;
-    const Precondition unchanged{version_of(*entry)};
-    const auto removed = co_await remove_in_turn(entry->name(), unchanged, "ttl");
-    is_removed = removed.has_value();
   }
 }
 

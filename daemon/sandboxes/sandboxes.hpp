@@ -1,14 +1,20 @@
 // Changes the sandboxes, one change at a time: by a reload, by the API, by another replica or by a
 // ttl. A change has ended only when the store, the firewall and the proxy have it. It belongs to
 // the keeper's loop, and none of its tasks may be cancelled while that runs.
+//
+// A change of the store holds `store_mutex_` throughout. `table_mutex_` guards the registry, the
+// firewall and the proxy's table. It is taken second, and is never held while the store is awaited,
+// so a store that hangs holds up no reload, ttl or removal.
 #pragma once
 
 #include <nlohmann/json_fwd.hpp>
+#include <set>
 
 #include "daemon/record/journal_reader.hpp"
 #include "daemon/sandboxes/links.hpp"
 #include "daemon/sandboxes/loaded.hpp"
 #include "daemon/sandboxes/registry.hpp"
+#include "os/io/async_mutex.hpp"
 #include "os/io/background_thread.hpp"
 #include "os/io/task_group.hpp"
 #include "settings/sandbox_definition.hpp"
@@ -68,14 +74,15 @@ class Sandboxes {
   Task<> load(std::shared_ptr<const Loaded> next);
   Task<tl::expected<Put, ChangeFailure>> put(std::string name, const nlohmann::json& definition,
                                              Precondition expected);
-  // Gives what was removed.
+  // Gives what was removed. While the store is slow to take that, the sandbox is not served.
   Task<tl::expected<EntryPtr, ChangeFailure>> remove(std::string name, Precondition expected);
 
  private:
-  class Turn;
+  using Lock = AsyncMutex::Lock;
   using Failure = tl::unexpected<ChangeFailure>;
 
-  Task<Turn> take_turn();
+  // What is in force, in sandboxes.cpp.
+  bool is_in_force(const Entry& entry) const;
   Entry entry_of(StoredSandbox stored, Definition read, const Entry* before) const;
   Entry entry_of(const StoredSandbox& stored, const Entry* before) const;
   EntryPtr admit(Entry entry);
@@ -84,25 +91,31 @@ class Sandboxes {
   void take_files(std::shared_ptr<const Loaded> next);
   TableChange changes_since(const TableChange& old) const;
   Task<> apply_around_firewall(const TableChange& before, const TableChange& change);
-  Task<> forget_births();
-  std::optional<std::string> conflict_elsewhere(const Entry& entry) const;
-  Task<> set_cut_off(bool is_cut_off);
-  Task<> end_due_lifetimes();
   Task<> enforce(EntryPtr before, EntryPtr after, std::string cause);
-  Task<> catch_up();
-  Task<tl::expected<void, ChangeFailure>> check(const std::string& name,
-                                                const Precondition& expected);
-  Task<tl::expected<bool, ChangeFailure>> commit(StoredSandbox stored);
-  Task<tl::expected<Put, ChangeFailure>> put_in_turn(const std::string& name,
-                                                     const nlohmann::json& definition,
-                                                     const Precondition& expected);
-  Task<tl::expected<EntryPtr, ChangeFailure>> remove_in_turn(const std::string& name,
-                                                             const Precondition& expected,
-                                                             std::string cause);
-  Task<> await_replicas(std::uint64_t revision);
-  Task<> follow_store();
+  Task<> set_suspended(EntryPtr entry, bool is_suspended);
+  Task<> set_cut_off(bool is_cut_off);
   Task<> end_lifetimes();
   Task<> pause_for(Clock::duration time);
+
+  // What goes through the store, in stored_changes.cpp.
+  Task<Lock> catch_up();
+  Task<> take_stored(const StoredChanges& changes, std::string cause);
+  Task<tl::expected<Lock, ChangeFailure>> check(const std::string& name,
+                                                const Precondition& expected);
+  Task<tl::expected<bool, ChangeFailure>> commit(StoredSandbox stored);
+  std::optional<std::string> conflict_elsewhere(const Entry& entry) const;
+  Task<tl::expected<Put, ChangeFailure>> prepare_put(const std::string& name,
+                                                     const nlohmann::json& definition);
+  Task<tl::expected<Put, ChangeFailure>> store_put(const std::string& name,
+                                                   const nlohmann::json& definition,
+                                                   const Precondition& expected);
+  Task<tl::expected<EntryPtr, ChangeFailure>> store_removal(const std::string& name,
+                                                            const Precondition& expected,
+                                                            std::string cause);
+  Task<> await_replicas(std::uint64_t revision);
+  Task<> follow_store();
+  Task<> forget_births();
+  Task<> remove_expired();
 
   EventLoop& loop_;
   Store& store_;
@@ -118,9 +131,9 @@ class Sandboxes {
   std::vector<std::string> gone_births_;  // ids that the file has lost and the store still has
   Clock::time_point last_look_ = Clock::now();
   bool is_cut_off_ = false;  // from the store for so long that the API's sandboxes are not served
-  std::uint64_t turns_given_ = 0;
-  std::uint64_t turns_ended_ = 0;
-  Event turn_ended_{loop_};
+  std::multiset<std::string> suspended_;  // ids whose removal waits for the store
+  AsyncMutex store_mutex_{loop_};
+  AsyncMutex table_mutex_{loop_};
   std::optional<BackgroundThread> firewall_thread_;
   TaskGroup tasks_{loop_};
 };

@@ -16,6 +16,7 @@ constexpr std::string_view schema_version = "1";
 constexpr std::uint64_t kept_removals = 2000;
 constexpr std::chrono::seconds replica_life{3};
 constexpr std::chrono::milliseconds pause_after_failure{250};
+constexpr std::chrono::seconds longest_statement{2};
 
 constexpr std::array schema{
     "CREATE TABLE IF NOT EXISTS egressd_store (one INTEGER PRIMARY KEY, version INTEGER NOT NULL, "
@@ -94,17 +95,22 @@ void Store::set_up() {
   for (const char* statement : schema) database_->run(statement, {});
 }
 
+bool Store::is_stalled() const { return std::chrono::steady_clock::now() > stalled_from_.load(); }
+
 // After a failure, a new connection is the one sure way to end its transaction.
 std::vector<Row> Store::run(const char* statement, const Row& parameters) {
   const std::lock_guard lock(mutex_);
   if (!database_ && std::chrono::steady_clock::now() < next_try_) throw StoreError(last_error_);
+  stalled_from_ = std::chrono::steady_clock::now() + longest_statement;
   try {
     if (!database_) connect();
     std::vector<Row> rows = database_->run(statement, parameters);
+    stalled_from_ = std::chrono::steady_clock::time_point::max();
     if (!is_available_.exchange(true)) notice("the state's store works again");
     return rows;
   } catch (const StoreError& error) {
     if (is_lasting_) database_.reset();
+    stalled_from_ = std::chrono::steady_clock::time_point::max();
     last_error_ = error.what();
     next_try_ = std::chrono::steady_clock::now() + pause_after_failure;
     if (is_available_.exchange(false)) notice("the state's store fails: " + last_error_);

@@ -52,6 +52,8 @@ class Store {
   bool is_shared() const { return postgres_.has_value(); }
   // Whether the last call worked. It never blocks.
   bool is_available() const { return is_available_; }
+  // Whether one statement has been running for longer than any should. It never blocks.
+  bool is_stalled() const;
 
   std::uint64_t revision();
   StoredChanges changes_since(std::uint64_t revision);
@@ -92,6 +94,8 @@ class Store {
   std::string last_error_;
   std::chrono::steady_clock::time_point next_try_;
   std::atomic<bool> is_available_ = true;
+  std::atomic<std::chrono::steady_clock::time_point> stalled_from_{
+      std::chrono::steady_clock::time_point::max()};
 };
 
 }  // namespace egressd

@@ -9,11 +9,13 @@ import socket
 import struct
 import subprocess
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from harness import addresses, sandboxes
 from harness.checks import assert_ok
+from harness.control_api import EMPTY, Api, policy
 from harness.inspector import egressd
 from harness.processes import read_line
 from harness.programs import require_program
@@ -100,19 +102,69 @@ def test_a_request_whose_guest_left_during_the_fetch_is_not_sent(start_proxy, or
     assert origin.targets == ["/token"]
 
 
-def test_an_inspection_that_waits_for_a_disk_holds_up_no_control_request(start_proxy, binary):
-    proxy = start_proxy(f'[[allow]]\nhost = "{HOST}"\n', listen=CONTROL)
+@contextlib.contextmanager
+def stalled_disk(proxy, calls, *options):
+    """Holds those system calls of the keeper's. Gives a function that waits until one is held."""
     trace = proxy.folder / "trace"
-    stall = [require_program("strace"), "-f", "-o", trace, "-p", str(proxy.process.pid),
-             "-P", proxy.config, "-e", "trace=%%stat", "-e", "inject=%%stat:delay_enter=600s"]
+    stall = [require_program("strace"), "-f", "-o", trace, "-p", str(proxy.process.pid), *options,
+             "-e", f"trace={calls}", "-e", f"inject={calls}:delay_enter=600s"]
     with subprocess.Popen(stall, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as tracer:
         try:
             assert "attached" in read_line(tracer)
-            inspection = subprocess.Popen([binary, "inspect", "-c", proxy.config],
-                                          env=proxy.environment, stdout=subprocess.DEVNULL)
-            eventually(lambda: proxy.config.name in trace.read_text(), "the stalled call")
-            assert egressd(binary, "approvals", "-c", proxy.config).returncode == 0
-            assert inspection.poll() is None
+            yield lambda: eventually(lambda: "(" in trace.read_text(), "a held call")
         finally:
             tracer.terminate()
-    assert inspection.wait(PATIENCE) == 0
+
+
+@pytest.mark.parametrize("command", ["inspect", "approvals"])
+def test_a_look_at_a_stalled_file_holds_up_no_control_request(start_proxy, binary, command):
+    proxy = start_proxy('mode = "ask"\n', listen=CONTROL)
+    proxy.absolute(HOST, scheme="https").send_request("GET", "/")
+    Api(proxy).question()
+    with ThreadPoolExecutor() as pool, stalled_disk(proxy, "%%stat", "-P", proxy.config) as held:
+        look = pool.submit(egressd, binary, command, "-c", proxy.config)
+        held()
+        assert Api(proxy).call("GET", "/v1/sandboxes").status == 200
+        assert not look.done()
+    assert look.result().returncode == 0
+
+
+def is_served(proxy, source, host=HOST):
+    return sandboxes.look_up(proxy, source, host)[1] == 1
+
+
+def test_a_stalled_store_holds_up_no_reload_ttl_or_removal(start_proxy):
+    proxy = start_proxy(sandboxes.tables(b=None, c=None, d=None), files=sandboxes.files(),
+                        listen=CONTROL)
+    api, kept, brief, late = Api(proxy), "127.20.0.1", "127.20.0.2", "127.20.0.3"
+    api.add("kept", {"policy": policy(), "sources": [kept]})
+    api.add("brief", {"policy": policy(), "sources": [brief], "ttl": "4s"})
+    with ThreadPoolExecutor() as pool, stalled_disk(proxy, "fsync,fdatasync") as held:
+        addition = pool.submit(api.add, "late", {
+            "policy": policy() + '[[allow]]\nhost = "denied.example"\n', "sources": [late]})
+        held()
+        assert is_served(proxy, sandboxes.A, "a.example.com") and is_served(proxy, kept)
+        removal = pool.submit(api.delete, "kept")
+        eventually(lambda: not is_served(proxy, kept), "the removal")
+        proxy.write("a.toml", "version = 1\n")
+        proxy.reload('[[deny]]\nhost = "denied.example"\n' + sandboxes.tables(c=None, d=None))
+        assert not is_served(proxy, sandboxes.A, "a.example.com") and not is_served(proxy, kept)
+        assert is_served(proxy, sandboxes.B, "b.example.com")
+        eventually(lambda: not is_served(proxy, brief), "the ttl's end")
+        assert not addition.done() and not removal.done() and not is_served(proxy, late)
+    assert addition.result()["state"] == "served" and removal.result().status == 200
+    assert is_served(proxy, late) and not is_served(proxy, late, "denied.example")
+    assert api.get("kept").status == 404 and not is_served(proxy, kept)
+
+
+def test_a_sandbox_is_served_again_if_its_slow_removal_is_refused(start_proxy):
+    proxy = start_proxy(EMPTY, listen=CONTROL)
+    api, definition = Api(proxy), {"policy": policy(), "sources": [sandboxes.A]}
+    version = api.put("job", definition).headers["ETag"]
+    with ThreadPoolExecutor() as pool, stalled_disk(proxy, "fsync,fdatasync") as held:
+        pool.submit(api.put, "job", definition)
+        held()
+        removal = pool.submit(api.delete, "job", {"If-Match": version})
+        eventually(lambda: not is_served(proxy, sandboxes.A), "the suspension")
+    assert removal.result().status == 412
+    assert is_served(proxy, sandboxes.A)
