@@ -16,8 +16,13 @@ using Added = tl::expected<std::string, std::string>;
 
 std::optional<Path> file_of(Keeper& keeper, const Entry& entry) {
   const Configuration& main = keeper.sandboxes().loaded()->configuration();
-  return main.identifies || entry.settings.policy_file ? entry.settings.policy_file
-                                                       : main.request.file;
+  auto file = main.identifies || entry.settings.policy_file ? entry.settings.policy_file
+                                                            : main.request.file;
+  // The rule would be for each sandbox that shares the file.
+  for (const auto& [name, other] : keeper.sandboxes().loaded()->entries()) {
+    if (name != entry.name() && other->settings.policy_file == file) return std::nullopt;
+  }
+  return file;
 }
 
 // With the text's own line ends.
@@ -92,10 +97,6 @@ Task<bool> can_add_rule(Keeper& keeper, std::string sandbox) {
   if (!entry || entry->is_from_api()) co_return entry != nullptr;
   const auto file = file_of(keeper, *entry);
   if (!file) co_return false;
-  // The rule would be for each sandbox that shares the file.
-  for (const auto& [name, other] : keeper.sandboxes().loaded()->entries()) {
-    if (name != sandbox && other->settings.policy_file == file) co_return false;
-  }
   const std::function look = [path = *file] {
     std::error_code ignored;
     return is_regular_file(path, ignored) &&
@@ -107,7 +108,7 @@ Task<bool> can_add_rule(Keeper& keeper, std::string sandbox) {
 
 Task<Added> add_rule(Keeper& keeper, std::string sandbox, std::string rule) {
   const EntryPtr entry = keeper.sandboxes().registry().find(sandbox);
-  Added added = tl::unexpected<std::string>("the sandbox has no policy file");
+  Added added = tl::unexpected<std::string>("the sandbox has no policy file of its own");
   if (entry && entry->is_from_api()) {
     added = co_await add_to_definition(keeper, entry, rule);
   } else if (const auto file = entry ? file_of(keeper, *entry) : std::nullopt) {

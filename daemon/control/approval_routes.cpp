@@ -128,7 +128,9 @@ Task<ControlReply> answer_on_approvals(Keeper& keeper, const ControlRequest& req
   if (!body) co_return problem(400, body.error());
   auto approval = keeper.approvals().find(id);
   bool takes_rule = false;
-  if (approval) {
+  // No other answer waits for a disk.
+  const nlohmann::json scope = body->contains("scope") ? body->at("scope") : "once";
+  if (approval && scope != "once" && scope != "run") {
     takes_rule = co_await can_add_rule(keeper, approval->question.sandbox);
     approval = keeper.approvals().find(id);
   }

@@ -70,9 +70,9 @@ Json definition_of(const Entry& entry) {
           {"labels", entry.settings.labels}};
 }
 
-const char* state_of(const Entry& entry) {
+const char* state_of(const Entry& entry, const Sandboxes& all) {
   if (entry.expiry().value_or(WallTime::max()) <= wall_time()) return "expired";
-  if (entry.is_served) return "served";
+  if (entry.is_served) return all.is_in_force(entry) ? "served" : "closed";
   return entry.settings.fault.empty() ? "elsewhere" : "closed";
 }
 
@@ -80,7 +80,7 @@ Json json_of(const Entry& entry, Keeper& keeper, const std::optional<Usage>& usa
   Json object{{"name", entry.name()},
               {"id", entry.birth.id},
               {"defined_by", entry.is_from_api() ? "api" : "file"},
-              {"state", state_of(entry)},
+              {"state", state_of(entry, keeper.sandboxes())},
               {"created", time_text(entry.birth.time)},
               {"policy_digest", entry.settings.digest},
               {"definition", definition_of(entry)},

@@ -45,13 +45,13 @@ std::map<std::string, Birth> Loaded::births_in(Store& store, BackgroundThread& s
                                                const Loaded* previous) const {
   if (!configuration_.identifies) return {};
   std::map<std::string, Birth> births;
-  std::vector<std::string> born;
+  std::map<std::string, Birth> born;
   for (const SandboxSettings& sandbox : configuration_.sandboxes) {
     const bool is_known = previous != nullptr && previous->configuration_.identifies &&
                           previous->entries_.contains(sandbox.name);
     births[sandbox.name] = is_known ? previous->entries_.at(sandbox.name)->birth
                                     : Birth{random_digits(16), wall_time()};
-    if (!is_known) born.push_back(sandbox.name);
+    if (!is_known) born[sandbox.name] = births[sandbox.name];
   }
   if (born.empty()) return births;
   const auto lookup = std::make_shared<std::packaged_task<std::map<std::string, Birth>()>>(

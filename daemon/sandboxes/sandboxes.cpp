@@ -81,13 +81,19 @@ Sandboxes::~Sandboxes() {
 }
 
 bool Sandboxes::is_in_force(const Entry& entry) const {
-  return entry.is_served && !suspended_.contains(entry.birth.id);
+  return entry.is_served && !(is_cut_off_ && entry.is_from_api()) &&
+         !suspended_.contains(entry.birth.id);
+}
+
+std::optional<std::string> Sandboxes::conflict_of(const Entry& entry) const {
+  if (auto conflict = registry_.conflict_of(entry)) return conflict;
+  return pending_.conflict_of(entry);
 }
 
 TableChange Sandboxes::everything() const {
   TableChange change{loaded_};
   for (const auto& [name, entry] : registry_.all()) {
-    if (is_in_force(*entry) && !(is_cut_off_ && entry->is_from_api())) change.put.push_back(entry);
+    if (is_in_force(*entry)) change.put.push_back(entry);
   }
   return change;
 }
@@ -121,7 +127,7 @@ EntryPtr Sandboxes::admit(Entry entry) {
   } else if (entry.expiry().value_or(WallTime::max()) <= wall_time() ||
              (!entry.host.empty() && entry.host != host_)) {
     entry.is_served = false;  // only on its own host does a firewall tie its addresses to it
-  } else if (const auto conflict = registry_.conflict_of(entry)) {
+  } else if (const auto conflict = conflict_of(entry)) {
     entry = closed(std::move(entry), *conflict);
   }
   auto admitted = std::make_shared<const Entry>(std::move(entry));
@@ -163,9 +169,9 @@ void Sandboxes::take_files(std::shared_ptr<const Loaded> next) {
       add_line(faults_, fmt::format("sandbox {}, of the API: {}", name, now->settings.fault));
   }
   for (const auto& [name, entry] : loaded_->entries()) {
-    const bool is_taken = registry_.find(name) != nullptr;
+    const bool is_taken = registry_.find(name) || pending_.find(name);
     const auto conflict =
-        is_taken ? "the API has added a sandbox of that name" : registry_.conflict_of(*entry);
+        is_taken ? "the API has added a sandbox of that name" : conflict_of(*entry);
     if (conflict)
       add_line(faults_, fmt::format("sandbox {} of the file is not served: {}", name, *conflict));
     if (!conflict && !entry->expiry()) {
@@ -198,8 +204,8 @@ Task<> Sandboxes::apply_around_firewall(const TableChange& before, const TableCh
   std::map<std::string, EntryPtr> old;
   for (const EntryPtr& entry : before.put) old.emplace(entry->name(), entry);
   const std::vector<EntryPtr> linked = served_with_links();
-  const bool has_links =
-      firewall_thread_ && (!linked.empty() || std::ranges::any_of(before.put, has_link));
+  const bool has_links = firewall_thread_ && (!linked.empty() || !pending_.all().empty() ||
+                                              std::ranges::any_of(before.put, has_link));
   TableChange first{loaded_, {}, change.removed};
   std::vector<EntryPtr> later;
   for (const EntryPtr& entry : change.put) {
@@ -293,7 +299,7 @@ Task<> Sandboxes::set_suspended(EntryPtr entry, bool is_suspended) {
     suspended_.erase(suspended_.find(id));
   }
   const EntryPtr now = registry_.find(entry->name());
-  if (!now || now->birth.id != id || !now->is_served || is_cut_off_) co_return;
+  if (!now || now->birth.id != id) co_return;
   TableChange change{loaded_};
   if (is_in_force(*now)) {
     change.put.push_back(now);
@@ -303,8 +309,8 @@ Task<> Sandboxes::set_suspended(EntryPtr entry, bool is_suspended) {
   co_await listener_.tell_proxy(change);
 }
 
+// With the table's lock.
 Task<> Sandboxes::set_cut_off(bool is_cut_off) {
-  const Lock table = co_await table_mutex_.lock();
   const TableChange before = everything();
   is_cut_off_ = is_cut_off;
   notice(is_cut_off ? "the store has been out of reach for state.max_outage, so the API's "
@@ -316,13 +322,18 @@ Task<> Sandboxes::set_cut_off(bool is_cut_off) {
 
 // A sandbox is cut off here whether or not the store can be told.
 Task<> Sandboxes::end_lifetimes() {
+  const auto is_outage_too_long = [this] {
+    return store_.is_shared() && !is_cut_off_ &&
+           Clock::now() - last_look_ > loaded_->configuration().state.max_outage;
+  };
   while (true) {
     co_await pause_for(lifetime_poll_interval);
     try {
       // Other replicas may have given their addresses away since.
-      if (store_.is_shared() && !is_cut_off_ &&
-          Clock::now() - last_look_ > loaded_->configuration().state.max_outage)
-        co_await set_cut_off(true);
+      if (is_outage_too_long()) {
+        const Lock table = co_await table_mutex_.lock();
+        if (is_outage_too_long()) co_await set_cut_off(true);
+      }
       while (registry_.first_expired(wall_time(), true)) {
         const Lock table = co_await table_mutex_.lock();
         const EntryPtr entry = registry_.first_expired(wall_time(), true);

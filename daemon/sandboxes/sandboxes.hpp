@@ -66,6 +66,8 @@ class Sandboxes {
 
   const Registry& registry() const { return registry_; }
   const std::shared_ptr<const Loaded>& loaded() const { return loaded_; }
+  // Whether the proxy is to serve it now.
+  bool is_in_force(const Entry& entry) const;
   // For a new proxy.
   TableChange everything() const;
   // Lines on what the last load could not put in force.
@@ -82,7 +84,7 @@ class Sandboxes {
   using Failure = tl::unexpected<ChangeFailure>;
 
   // What is in force, in sandboxes.cpp.
-  bool is_in_force(const Entry& entry) const;
+  std::optional<std::string> conflict_of(const Entry& entry) const;
   Entry entry_of(StoredSandbox stored, Definition read, const Entry* before) const;
   Entry entry_of(const StoredSandbox& stored, const Entry* before) const;
   EntryPtr admit(Entry entry);
@@ -126,6 +128,7 @@ class Sandboxes {
   std::string host_;
   std::shared_ptr<const Loaded> loaded_;
   Registry registry_;
+  Registry pending_;  // one that is being stored, whose name and addresses no reload may take
   std::uint64_t revision_ = 0;
   std::string faults_;
   std::vector<std::string> gone_births_;  // ids that the file has lost and the store still has

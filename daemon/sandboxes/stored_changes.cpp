@@ -35,6 +35,8 @@ Task<Sandboxes::Lock> Sandboxes::catch_up() {
   const StoredChanges changes = co_await store_thread_.run(loop_, read);
   Lock table = co_await table_mutex_.lock();
   co_await take_stored(changes, "replica");
+  last_look_ = Clock::now();
+  if (is_cut_off_) co_await set_cut_off(false);
   co_return table;
 }
 
@@ -99,7 +101,8 @@ Task<tl::expected<Sandboxes::Lock, ChangeFailure>> Sandboxes::check(const std::s
                       "There is no folder for the state. Set state.dir, and start egressd again.");
   std::optional<Lock> table;
   try {
-    table.emplace(co_await catch_up());
+    Lock taken = co_await catch_up();
+    table.emplace(std::move(taken));
   } catch (const StoreError& error) {
     co_return failure(Kind::unavailable, error.what());
   }
@@ -192,10 +195,12 @@ Task<tl::expected<Sandboxes::Put, ChangeFailure>> Sandboxes::store_put(
     auto put = co_await prepare_put(name, definition);
     if (!put) co_return put;
     const std::shared_ptr<const Loaded> read_against = loaded_;
+    pending_.put(put->entry);
     checked->unlock();
     const StoredSandbox stored = put->entry->stored_form();
     auto is_stored = co_await commit(stored);
     const Lock table = co_await table_mutex_.lock();
+    pending_ = Registry();
     const EntryPtr there = registry_.find(name);
     if (is_stored.value_or(false) && loaded_ == read_against && there == before) {
       revision_ = stored.revision;
@@ -216,7 +221,10 @@ Task<tl::expected<Sandboxes::Put, ChangeFailure>> Sandboxes::store_put(
     const StoredChanges own{.revision = stored.revision, .sandboxes = {stored}};
     co_await take_stored(own, "api");
     put->entry = registry_.find(name);
-    co_return put;
+    const std::string& fault = put->entry->settings.fault;
+    if (fault.empty()) co_return put;
+    co_return failure(Kind::conflict,
+                      "The sandbox is stored, but a reload has since spoiled it: " + fault);
   }
 }
 
@@ -255,10 +263,12 @@ Task<tl::expected<Sandboxes::Put, ChangeFailure>> Sandboxes::put(std::string nam
 Task<tl::expected<EntryPtr, ChangeFailure>> Sandboxes::remove(std::string name,
                                                               Precondition expected) {
   EntryPtr suspended;
-  Timer patience(loop_, [this, &name, &expected, &suspended] {
+  Timer patience(loop_, [this, &name, &expected, &suspended, &patience] {
     const EntryPtr entry = registry_.find(name);
-    if (entry && entry->is_from_api() && is_as_expected(entry, expected))
-      tasks_.add(set_suspended(suspended = entry, true));
+    if (!entry || !entry->is_from_api() || !is_as_expected(entry, expected))
+      return patience.set({});  // a change that is ahead of this one may bring it
+    suspended = entry;
+    tasks_.add(set_suspended(entry, true));
   });
   patience.set(time_to_store_removal);
   Lock store = co_await store_mutex_.lock();
@@ -294,13 +304,12 @@ Task<> Sandboxes::follow_store() {
       const std::function look = [&store = store_] { return store.revision(); };
       const std::uint64_t stored = co_await store_thread_.run(loop_, look);
       std::uint64_t in_force = stored;
-      if (stored != revision_ || store_mutex_.is_locked()) {
+      if (stored != revision_ || is_cut_off_ || store_mutex_.is_locked()) {
         const Lock store = co_await store_mutex_.lock();
         co_await catch_up();
         in_force = revision_;
       }
       last_look_ = Clock::now();
-      if (is_cut_off_) co_await set_cut_off(false);
       co_await forget_births();
       if (!store_.is_shared() || (announced == in_force && Clock::now() < next_announcement))
         continue;

@@ -192,15 +192,14 @@ void Store::forget(const std::string& sandbox_id) {
   run("DELETE FROM egressd_usage WHERE id = $1", {sandbox_id});
 }
 
-std::map<std::string, Birth> Store::births_of(std::span<const std::string> names) {
+std::map<std::string, Birth> Store::births_of(const std::map<std::string, Birth>& offered) {
   std::map<std::string, Birth> births;
-  if (names.empty()) return births;
   together([&] {
     run("UPDATE egressd_store SET one = 1");  // replicas take turns
-    for (const std::string& name : names) {
+    for (const auto& [name, birth] : offered) {
       const Row row = run("INSERT INTO egressd_file_sandboxes VALUES ($1, $2, $3) ON CONFLICT "
                           "(name) DO UPDATE SET name = excluded.name RETURNING id, created",
-                          {name, random_digits(16), text_of(wall_time())})
+                          {name, birth.id, text_of(birth.time)})
                           .at(0);
       births[name] = {row[0], time_in(row[1])};
     }

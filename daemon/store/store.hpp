@@ -60,8 +60,8 @@ class Store {
   // False, with nothing changed, unless the store was at the revision before the sandbox's.
   bool commit(const StoredSandbox& sandbox);
 
-  // Of the file's sandboxes, by name.
-  std::map<std::string, Birth> births_of(std::span<const std::string> names);
+  // Of the file's sandboxes, by name. One that has none yet gets the one that is offered.
+  std::map<std::string, Birth> births_of(const std::map<std::string, Birth>& offered);
   std::map<std::string, std::string> birth_ids();
   void forget_births(std::span<const std::string> ids);
 

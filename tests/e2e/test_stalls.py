@@ -157,6 +157,19 @@ def test_a_stalled_store_holds_up_no_reload_ttl_or_removal(start_proxy):
     assert api.get("kept").status == 404 and not is_served(proxy, kept)
 
 
+@pytest.mark.parametrize("name, source", [("job", sandboxes.A), ("b", sandboxes.STRANGER)])
+def test_a_reload_takes_nothing_from_a_sandbox_that_is_being_stored(start_proxy, name, source):
+    proxy = start_proxy(EMPTY, files=sandboxes.files(), listen=CONTROL)
+    rival = "a" if name == "job" else "b"
+    with ThreadPoolExecutor() as pool, stalled_disk(proxy, "fsync,fdatasync") as held:
+        addition = pool.submit(Api(proxy).add, name, {"policy": policy(), "sources": [source]})
+        held()
+        said = proxy.reload(sandboxes.tables(c=None, d=None))
+        assert f"sandbox {rival} of the file is not served" in said
+    assert addition.result()["state"] == "served" and is_served(proxy, source)
+    assert not is_served(proxy, source, f"{rival}.example.com")
+
+
 def test_a_sandbox_is_served_again_if_its_slow_removal_is_refused(start_proxy):
     proxy = start_proxy(EMPTY, listen=CONTROL)
     api, definition = Api(proxy), {"policy": policy(), "sources": [sandboxes.A]}
