@@ -46,7 +46,8 @@ def write_policy(bed: Testbed, home: Path, port: int, other_hosts: int = OTHER_H
 @contextmanager
 def egressd(bed: Testbed, home: Path, port: int, workers: int = 1) -> Iterator[Proxy]:
     command: Command = [bed.egressd, "serve", "-c", write_policy(bed, home, port, workers=workers)]
-    with server(command, home, bed.proxy_cpu, "127.0.0.1", port) as pid:
+    # It listens before its proxy process exists, which a measure would then leave out.
+    with server(command, home, bed.proxy_cpu, "127.0.0.1", port, "egressd: ready") as pid:
         yield Proxy(pid, port, home / "ca" / "ca.pem", tunnel=True, masks=True,
                     transparent_port=port + 2, dns_port=port + 1, dns_log=home / "decisions.jsonl",
                     binary=bed.egressd)

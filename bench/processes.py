@@ -60,15 +60,16 @@ def accepts_connections(address: str, port: int) -> bool:
 
 
 @contextmanager
-def server(command: Command, home: Path, cpu: int, address: str, port: int) -> Iterator[int]:
-    """Run a server on one CPU, and give its process id once it listens."""
+def server(command: Command, home: Path, cpu: int, address: str, port: int,
+           says: str = "") -> Iterator[int]:
+    """Run a server on one CPU, and give its process id once it listens and has said `says`."""
     output = home / "output"
     with output.open("w") as file:
         process = subprocess.Popen(pinned(cpu, command), stdout=file, stderr=file, cwd=home,
                                    env={"PATH": os.environ["PATH"], "HOME": str(home)})
     try:
         deadline = time.monotonic() + START_SECONDS
-        while not accepts_connections(address, port):
+        while says not in output.read_text() or not accepts_connections(address, port):
             if process.poll() is not None or time.monotonic() > deadline:
                 raise BenchError(f"did not start: {' '.join(map(str, command))}\n"
                                  f"{output.read_text()}")
