@@ -10,6 +10,12 @@
 namespace egressd {
 namespace {
 
+#if defined(__SANITIZE_ADDRESS__)
+constexpr bool is_address_sanitized = true;
+#else
+constexpr bool is_address_sanitized = false;
+#endif
+
 constexpr std::size_t smallest_tls_buffer = std::size_t{16} * 1024;
 constexpr std::size_t tls_buffer_size = std::size_t{17} * 1024;
 
@@ -18,11 +24,15 @@ struct SpareTlsBuffers {
   std::array<void*, 4> blocks;
   std::size_t count;
 };
-thread_local SpareTlsBuffers spare_tls_buffers;
+
+SpareTlsBuffers& spare_tls_buffers() {
+  thread_local SpareTlsBuffers spare;
+  return spare;
+}
 
 void* allocate_for_tls(std::size_t size, const char* /*file*/, int /*line*/) {
   if (size <= smallest_tls_buffer || size > tls_buffer_size) return std::malloc(size);
-  SpareTlsBuffers& spare = spare_tls_buffers;
+  SpareTlsBuffers& spare = spare_tls_buffers();
   return spare.count == 0 ? std::malloc(tls_buffer_size) : spare.blocks[--spare.count];
 }
 
@@ -32,7 +42,7 @@ void* reallocate_for_tls(void* block, std::size_t size, const char* /*file*/, in
 
 void free_for_tls(void* block, const char* /*file*/, int /*line*/) {
   const std::size_t size = malloc_usable_size(block);
-  SpareTlsBuffers& spare = spare_tls_buffers;
+  SpareTlsBuffers& spare = spare_tls_buffers();
   if (size < tls_buffer_size || size > tls_buffer_size + 64 || spare.count == spare.blocks.size())
     return std::free(block);
   spare.blocks[spare.count++] = block;
@@ -42,9 +52,8 @@ void free_for_tls(void* block, const char* /*file*/, int /*line*/) {
 
 void keep_spare_tls_buffers() {
   // A sanitizer must see each buffer freed.
-#if !defined(__SANITIZE_ADDRESS__)
-  CRYPTO_set_mem_functions(allocate_for_tls, reallocate_for_tls, free_for_tls);
-#endif
+  if (!is_address_sanitized)
+    CRYPTO_set_mem_functions(allocate_for_tls, reallocate_for_tls, free_for_tls);
 }
 
 }  // namespace egressd
