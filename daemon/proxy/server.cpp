@@ -239,8 +239,9 @@ void Server::answer_ping() {
   keeper_.tell(message::Pong{});
 }
 
+// A worker counts a request just after its reply has left, and the caller may have seen that reply.
 void Server::obey(const message::UsageRequest& request) {
-  builder_->post([this, request] {
+  const auto answer = [this, request] {
     message::UsageReport report{request.id};
     for (const SandboxPtr& sandbox :
          request.sandbox.empty() ? table_.sandboxes() : std::vector{table_.find(request.sandbox)}) {
@@ -254,7 +255,8 @@ void Server::obey(const message::UsageRequest& request) {
       report.sandboxes.push_back(std::move(one));
     }
     keeper_.tell(report);
-  });
+  };
+  after_all_workers([this, answer] { builder_->post(answer); });
 }
 
 void Server::listen(Listener listener) {
