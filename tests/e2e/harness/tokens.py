@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 from pathlib import Path
 
 from .inspector import egressd
@@ -67,7 +68,9 @@ def assert_nothing_leaked(proxy, *callers, secrets=()):
     shown["guests"] = "".join(caller.client.received.decode("latin-1") for caller in callers)
     proxy.stop()
     for name in ("stdout", "stderr", proxy.log.path):
-        shown[name] = Path(proxy.folder, name).read_text()
+        # The log's own signatures are random, so now and then one holds a short secret by chance.
+        shown[name] = re.sub(r'"signature":"ME[A-Za-z0-9+/=]{88,94}"', "",
+                             Path(proxy.folder, name).read_text())
     for where, text in shown.items():
         for secret in ("canary-", *secrets):
             assert secret not in text, f"{where} holds {secret}:\n{text}"
